@@ -1,0 +1,1 @@
+"""The same jobs, written as an expert would write them without r2frame."""
