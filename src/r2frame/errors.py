@@ -1,0 +1,54 @@
+"""What r2frame raises and warns with. A bad argument is a plain `ValueError` or `TypeError`."""
+
+from typing import Any
+
+
+class R2Error(Exception):
+    """The base of the errors that concern a frame's columns or values.
+
+    >>> issubclass(r2frame.ColumnError, r2frame.R2Error)
+    True
+    """
+
+
+class ColumnError(R2Error):
+    """A column is absent, duplicated or of the wrong type.
+
+    >>> df.r2.score("Y", "yhat")  # doctest: +ELLIPSIS
+    Traceback (most recent call last):
+    r2frame.errors.ColumnError: y: there is no column 'Y'. Did you mean 'y'?...
+    """
+
+
+class DataError(R2Error):
+    """Some rows hold values that cannot be used.
+
+    >>> r2frame.score([1, 2], [1, 2], weights=[1, -1])  # doctest: +ELLIPSIS
+    Traceback (most recent call last):
+    r2frame.errors.DataError: Column 'weights' has a negative or infinite weight in 1 row...
+    """
+
+
+class CheckError(R2Error):
+    """A `check` failed. `failures` is an eager frame of every failing group.
+
+    >>> try:
+    ...     df.r2.check("y", "yhat", by="region", at_least=0.9)
+    ... except r2frame.CheckError as error:
+    ...     error.failures["region"].to_list()
+    ['south']
+    """
+
+    def __init__(self, message: str, failures: Any = None) -> None:
+        super().__init__(message)
+        self.failures = failures
+
+
+class UndefinedScoreWarning(UserWarning):
+    """A score that is returned as a float is NaN. The message gives the cause.
+
+    >>> import warnings
+    >>> with warnings.catch_warnings(action="ignore", category=r2frame.UndefinedScoreWarning):
+    ...     r2frame.score([1, 1], [1, 2])
+    nan
+    """
