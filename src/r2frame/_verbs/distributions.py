@@ -1,0 +1,53 @@
+"""Student's t and Fisher's F for millions of groups at once."""
+
+from collections.abc import Callable
+from functools import lru_cache
+
+import numpy as np
+from scipy import special
+
+from r2frame._engine.jit import Array
+from r2frame._engine.threads import for_each_morsel
+
+_MANY = 512
+_SMOOTH_DF = 8
+
+
+def _on_threads(function: Callable[..., Array], *arrays: Array) -> Array:
+    out = np.empty(len(arrays[0]))
+
+    def apply(start: int, stop: int) -> None:
+        function(*(array[start:stop] for array in arrays), out=out[start:stop])
+
+    for_each_morsel(apply, len(out), cost=100)
+    return out
+
+
+def t_p_value(t: Array, df: Array) -> Array:
+    """Two-sided."""
+    return 2 * _on_threads(special.stdtr, df, -np.abs(t))
+
+
+def f_p_value(f: Array, df_model: Array, df_resid: Array) -> Array:
+    return _on_threads(special.fdtrc, df_model, df_resid, f)
+
+
+@lru_cache(16)
+def _quantile_curve(tail: float, low: float, high: float) -> np.polynomial.Chebyshev:
+    """The logarithm of a quantile, which is smooth in 1 / df, to about 14 digits."""
+    return np.polynomial.Chebyshev.interpolate(
+        lambda inverse: np.log(-special.stdtrit(1 / inverse, tail)), 24, (low, high)
+    )
+
+
+def t_quantile(confidence: float, df: Array) -> Array:
+    """How many standard errors a two-sided interval reaches. NaN under one degree of freedom."""
+    tail, df = (1 - confidence) / 2, np.where(df >= 1, df, np.nan)
+    if len(df) < _MANY:
+        exact: Array = -special.stdtrit(df, tail)
+        return exact
+    out = np.empty(len(df))
+    small = df < _SMOOTH_DF
+    for chosen, low, high in ((small, 1 / _SMOOTH_DF, 1.0), (~small, 0.0, 1 / _SMOOTH_DF)):
+        out[chosen] = np.exp(_quantile_curve(tail, low, high)(1 / df[chosen]))
+    return out

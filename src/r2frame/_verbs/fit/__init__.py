@@ -1,0 +1,1 @@
+"""`fit`: one linear model per group."""

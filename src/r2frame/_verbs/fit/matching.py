@@ -1,0 +1,68 @@
+"""Find new keys among those that a model was fitted on, whichever library holds either."""
+
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from r2frame._engine.columns import Column, from_arrow, is_readable
+from r2frame._engine.jit import Array
+from r2frame._engine.ranking import ranks, without_views
+from r2frame._engine.sorting import sort_rows
+from r2frame._verbs.source import Host, Series
+from r2frame.errors import ColumnError
+
+
+class Keys(NamedTuple):
+    host: Host
+    columns: Sequence[Series]
+
+
+def _plain(values: pa.ChunkedArray) -> pa.ChunkedArray:
+    if pa.types.is_dictionary(values.type):
+        chunks = [
+            without_views(pa.chunked_array([chunk.dictionary])).chunk(0).take(chunk.indices)
+            for chunk in values.chunks
+        ]
+        values = pa.chunked_array(chunks, None if chunks else pa.null())
+    if values.null_count == len(values):
+        return pa.chunked_array([pa.nulls(len(values))])
+    return without_views(values)
+
+
+def _common_type(old: pa.DataType, new: pa.DataType) -> pa.DataType:
+    kinds = (old, new)
+    if any(map(pa.types.is_date, kinds)) and any(map(pa.types.is_timestamp, kinds)):
+        return max(kinds, key=pa.types.is_timestamp)
+    if all(pa.types.is_timestamp(kind) and kind.tz for kind in kinds):
+        old, new = pa.timestamp(old.unit, "UTC"), pa.timestamp(new.unit, "UTC")
+    if old != new and pa.uint64() in kinds and all(map(pa.types.is_integer, kinds)):
+        return pa.decimal128(20, 0)
+    schemas = [pa.schema({"key": old}), pa.schema({"key": new})]
+    return pa.unify_schemas(schemas, promote_options="permissive").field(0).type
+
+
+def _joined(known: Keys, asked: Keys, at: int, name: Hashable) -> Column:
+    old, new = known.columns[at], asked.columns[at]
+    if type(old) is type(new) and getattr(old, "dtype", 0) == getattr(new, "dtype", 1):
+        return known.host.key(known.host.concat([old, new]), name)
+    old, new = _plain(known.host.to_arrow(old)), _plain(asked.host.to_arrow(new))
+    try:
+        kind = _common_type(old.type, new.type)
+        both = pa.chunked_array(old.cast(kind).chunks + new.cast(kind).chunks, kind)
+    except pa.ArrowException:
+        raise ColumnError(
+            f"Column {name!r} has type {new.type}, but had type {old.type} when the model was "
+            "fitted. Cast it to that type."
+        ) from None
+    both = both.cast(pa.int8()) if pa.types.is_null(kind) else both
+    return from_arrow(both) if is_readable(both.type) else ranks(both)
+
+
+def match(known: Keys, asked: Keys, names: Sequence[Hashable]) -> Array:
+    """For each asked row, the known row with the same keys, or -1."""
+    count = len(known.columns[0])
+    segments = sort_rows([_joined(known, asked, at, name) for at, name in enumerate(names)])
+    firsts = segments.firsts()[segments.group_of_item()[count:]]
+    return np.where(firsts < count, firsts, -1)

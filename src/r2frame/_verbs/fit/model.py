@@ -1,0 +1,122 @@
+"""Fitted models, and how rows of any frame find theirs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from r2frame._engine.columns import constant
+from r2frame._engine.grouping import Grouping, only_code
+from r2frame._engine.jit import Array
+from r2frame._engine.least_squares import RANK, RESIDUAL_NORM, TOTAL_NORM, Solution
+from r2frame._engine.planes import cell_planes, evaluate
+from r2frame._engine.reading import to_floats
+from r2frame._verbs.distributions import t_quantile
+from r2frame._verbs.fit.matching import Keys, match
+from r2frame._verbs.fit.terms import Terms
+from r2frame._verbs.query import Query
+from r2frame._verbs.source import Batch, Series, Source, Table
+from r2frame._verbs.verdicts import causes
+
+
+@dataclass(slots=True)
+class Model:
+    """Everything that a `Fit` knows. Its size follows the groups and terms, not the rows."""
+
+    query: Query
+    selectors: dict[str, list[Any]]
+    """How to find the predictors, keys and weights in another frame."""
+    intercept: bool
+    keys: list[Series]
+    terms: Terms
+    solution: Solution
+    n: Array
+    n_dropped: Array
+    left_out: Array
+    """PRESS / SStot."""
+
+    def is_finite(self) -> Array:
+        norms = self.solution.groups[[RESIDUAL_NORM, TOTAL_NORM]]
+        finite: Array = ~np.isnan(norms).any(axis=0)
+        return finite
+
+    def df_resid(self) -> Array:
+        full = self.terms.sizes - (not self.intercept)
+        rank = np.where(self.is_finite(), self.solution.groups[RANK], full)
+        df: Array = np.maximum(self.n - rank, 0).astype(np.int64)
+        return df
+
+    def is_fitted(self) -> Array:
+        fitted: Array = self.is_finite() & (self.df_resid() > 0)
+        return fitted
+
+    def cause(self) -> Array:
+        return causes(self.df_resid() == 0, self.is_finite(), self.solution.groups[TOTAL_NORM] == 0)
+
+    def sigma(self) -> Array:
+        with np.errstate(all="ignore"):
+            sigma = self.solution.groups[RESIDUAL_NORM] / np.sqrt(self.df_resid())
+        return np.where(self.is_fitted(), sigma, np.nan)
+
+    def split_predictors(self, columns: Sequence[Any]) -> dict[str, list[Any]]:
+        text = self.terms.codings
+        numeric = [column for at, column in enumerate(columns) if at not in text]
+        return {"x": numeric, "levels": [columns[at] for at in text]}
+
+    def planes(self, groups: Array, levels: Sequence[Array]) -> tuple[Array, Array]:
+        """The planes of some cells, and their groups: -1 where there is no model."""
+        groups = np.where(np.append(self.is_fitted(), False)[groups], groups, -1)
+        groups, positions = self.terms.locate(groups, levels)
+        return cell_planes(self.solution, groups, positions), groups
+
+    def find_cells(
+        self, query: Query, batch: Batch, rows: int
+    ) -> tuple[Grouping[Any], Array, Array]:
+        """Group a batch's rows into cells. Also returns each cell's plane and group."""
+        keys, columns, _ = query.group_rows(batch)
+        grouping = Grouping(columns, rows, only_code)
+        keys, by = query.take(keys, grouping.first_rows()), self.query.names["by"]
+        groups = np.zeros(len(grouping.segments), np.int64)
+        if by:
+            groups = match(Keys(self.query.host, self.keys), Keys(query.host, keys[: len(by)]), by)
+        levels = [
+            match(Keys(self.query.host, [coding.levels]), Keys(query.host, [cells]), [name])
+            for coding, cells, name in zip(
+                self.terms.codings.values(),
+                keys[len(by) :],
+                self.query.names["levels"],
+                strict=True,
+            )
+        ]
+        return grouping, *self.planes(groups, levels)
+
+    def predict(self, source: Source, kind: str | None = None, confidence: float = 0.95) -> Table:
+        """The predictions for a frame and, with a `kind`, their intervals."""
+        if not source.in_memory:
+            raise TypeError("frame must be an eager frame. Collect it, or predict batch by batch.")
+        weights = self.selectors["weights"] if kind == "prediction" else []
+        selection = source.select(self.selectors | {"weights": weights})
+        names, batch = (
+            found | self.split_predictors(found["x"])
+            for found in (selection.names, selection.sample)
+        )
+        query = replace(self.query, host=source.host, names=names, missing="drop")
+        rows, values = len(selection.sample["x"][0]), query.values(batch)
+        grouping, planes, groups = self.find_cells(query, batch, rows)
+        predicted, leverage = np.empty(rows), np.empty(rows) if kind else None
+        columns = [constant(0.0, rows), *values[: len(names["x"])]]
+        evaluate(columns, False, grouping, planes, predicted, leverage)
+        if leverage is None:
+            return [("predicted", predicted)]
+
+        with np.errstate(all="ignore"):
+            if weights:
+                weight = to_floats(values[-1])
+                query.refuse_faults(np.array([np.sum((weight < 0) | (weight == np.inf))]))
+                leverage += np.where(weight > 0, 1 / weight, np.nan)
+            elif kind == "prediction":
+                leverage += 1
+            width = np.append(t_quantile(confidence, self.df_resid()) * self.sigma(), np.nan)
+            reach = grouping.spread(width[groups]) * np.sqrt(leverage)
+        return [("predicted", predicted), ("low", predicted - reach), ("high", predicted + reach)]

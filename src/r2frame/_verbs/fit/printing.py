@@ -1,0 +1,71 @@
+"""A fit as text: one model in full, or a line for each of many."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from r2frame._verbs.arguments import counted
+from r2frame._verbs.fit.model import Model
+from r2frame._verbs.fit.statistics import coefficients, summary
+from r2frame._verbs.source import Labels
+
+_MOST_GROUPS, _MOST_TERMS, _WIDEST = 10, 40, 40
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, np.integer):
+        return f"{value:,}"
+    if isinstance(value, np.floating):
+        return "-" if np.isnan(value) else f"{value:.4g}"
+    text = "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(value))
+    return text if len(text) <= _WIDEST else text[: _WIDEST - 1] + "…"
+
+
+def _grid(columns: Sequence[tuple[Any, Any]], rows: int, most: int, noun: str) -> list[str]:
+    """Aligned lines: numbers to the right, and the rest to the left."""
+    cells = []
+    for name, values in columns:
+        if isinstance(values, Labels):
+            values = [values.names[code] for code in values.codes[:most]]
+        texts = [_cell(name), *map(_cell, values[:most])]
+        pad = str.rjust if isinstance(values, np.ndarray) else str.ljust
+        cells.append([pad(text, max(map(len, texts))) for text in texts])
+    lines = ["  ".join(line).rstrip() for line in zip(*cells, strict=True)]
+    return [*lines, f"… and {counted(rows - most, f'more {noun}')}"] if rows > most else lines
+
+
+def describe(model: Model) -> str:
+    query, totals = model.query, summary(model)
+    predictors = [_cell(name) for name in model.terms.names]
+    if len(predictors) > _MOST_GROUPS:
+        predictors[_MOST_GROUPS - 1 : -1] = ["…"]
+    title = f"Linear fit: {_cell(query.names['y'][0])} ~ {' + '.join(predictors)}"
+    title += "" if model.intercept else ", no intercept"
+    title += "".join(f", weighted by {_cell(name)}" for name in query.names["weights"])
+    rows = f"{counted(model.n.sum(), 'row')} used, {model.n_dropped.sum():,} dropped"
+    if by := query.names["by"]:
+        shown = query.take(model.keys, np.arange(min(len(model.n), _MOST_GROUPS)))
+        columns = [*zip(by, map(query.host.to_list, shown), strict=True)]
+        columns += [(c, totals[c]) for c in ("n", "r2", "adj_r2", "loo_r2", "sigma", "verdict")]
+        heading = f"{counted(len(model.n), 'model')} by {', '.join(map(_cell, by))}; {rows}"
+        table = _grid(columns, len(model.n), _MOST_GROUPS, "group")
+        return "\n".join([title, heading, "", *table, "", "See .summary() and .coefficients()."])
+
+    groups, terms = coefficients(model, 0.95)
+    verdict = totals.pop("verdict")
+    one = {name: _cell(values[0]) for name, values in totals.items()}
+    return "\n".join(
+        [
+            title,
+            rows,
+            "",
+            *_grid(list(terms.items()), len(groups), _MOST_TERMS, "term"),
+            "",
+            f"R² {one['r2']} ({verdict.names[verdict.codes[0]]}), adjusted {one['adj_r2']}, "
+            f"leave-one-out {one['loo_r2']}",
+            f"Residual standard error {one['sigma']} on "
+            f"{counted(totals['df_resid'][0], 'degree')} of freedom",
+            f"F {one['f_stat']}, p-value {one['p_value']}",
+        ]
+    )

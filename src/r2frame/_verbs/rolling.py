@@ -1,0 +1,129 @@
+"""`rolling`: put each group's rows in order, and score a window that slides over them."""
+
+import re
+from datetime import timedelta
+from fractions import Fraction
+from math import ceil
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from r2frame._engine.columns import Column, from_arrow
+from r2frame._engine.jit import Array
+from r2frame._engine.key_words import Packing
+from r2frame._engine.reading import to_floats
+from r2frame._engine.sorting import Segments, sort_words
+from r2frame._engine.windows import rolling_scores
+from r2frame._verbs.arguments import whole_number
+from r2frame._verbs.query import Query, bind
+from r2frame._verbs.source import Batch, Source
+from r2frame.errors import ColumnError
+
+_SECOND = 10**9
+_TICKS = {"ns": 1, "us": 10**3, "ms": 10**6, "s": _SECOND}
+_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+_PART = re.compile(r"(\d+(?:\.\d+)?)([smhdw])")
+
+
+def _nanoseconds(window: str | timedelta) -> Fraction:
+    if isinstance(window, timedelta):
+        extra = getattr(window, "nanoseconds", 0)  # a pandas Timedelta has them
+        whole = (window.days * _UNITS["d"] + window.seconds) * 10**6 + window.microseconds
+        length = Fraction(whole * 1000 + extra)
+    elif window and not _PART.sub("", window):
+        parts = [Fraction(count) * _UNITS[unit] for count, unit in _PART.findall(window)]
+        length = sum(parts, Fraction(0)) * _SECOND
+    else:
+        raise ValueError(f"window must be like '7d' or '1h30m' (s, m, h, d, w), not {window!r}.")
+    if length <= 0:
+        raise ValueError(f"window must be longer than zero, not {window!r}.")
+    return length
+
+
+def _clock(query: Query, batch: Batch) -> tuple[Column, int]:
+    """The times as integers, and the nanoseconds in one."""
+    times = query.host.to_arrow(batch["order_by"][0])
+    if pa.types.is_date(times.type):
+        return from_arrow(times), _UNITS["d"] * _SECOND if times.type == pa.date32() else 10**6
+    if hasattr(times.type, "unit"):
+        return from_arrow(times), _TICKS[times.type.unit]
+    raise ColumnError(
+        f"Column {query.names['order_by'][0]!r} has type {times.type}, but a window of time needs "
+        "dates, times or durations. Convert it, or give window as a number of rows."
+    )
+
+
+def _arrange(
+    query: Query, batch: Batch, clock: Column | None, rows: int
+) -> tuple[Segments, Array | None]:
+    """Rows by group and then by time, and their times. An empty order means the input's."""
+    order = times = None
+    skipped = np.zeros(0, np.bool_)
+    if clock is not None:
+        words = Packing([clock]).all_words()
+        times, skipped = words[:, -1], query.host.is_missing(batch["order_by"][0])
+        if words.shape[1] > 1 or (times[1:] < times[:-1]).any():
+            order = sort_words(words).order
+    if query.drop_missing_keys:
+        absent = ~query.has_all_keys(batch["by"])
+        skipped = skipped | absent if len(skipped) else absent
+    if skipped.any():
+        order = (~skipped).nonzero()[0] if order is None else order[~skipped[order]]
+        rows = len(order)
+
+    groups = Segments(np.empty(0, np.int64) if order is None else order, np.array([0, rows]))
+    if batch["by"] and rows:
+        words = Packing(query.key_columns(batch["by"])).all_words()
+        groups = sort_words(words if order is None else words.take(order, axis=0))
+        groups.order = groups.order if order is None else order[groups.order]
+    return groups, times
+
+
+def _count_faults(query: Query, values: list[Column]) -> Array:
+    faults = np.zeros(len(values) + 1, np.int64)
+    if query.missing == "raise":
+        faults[:-1] = [np.count_nonzero(np.isnan(to_floats(column))) for column in values]
+    if query.weighted:
+        weights = to_floats(values[-1])
+        faults[-1] = np.count_nonzero((weights < 0) | (weights == np.inf))
+    return faults
+
+
+def rolling(source: Source, y: Any, *, window: Any, min_n: Any, **arguments: Any) -> Any:
+    if not source.in_memory:
+        raise TypeError(
+            "rolling needs all rows in memory, and this source is lazy or a stream. Load it first "
+            "(.collect(), .compute(), .to_table() or .read_all()), or score by calendar buckets."
+        )
+    if isinstance(arguments["pred"], list) or isinstance(arguments["order_by"], list):
+        raise TypeError("rolling takes one column for pred and one for order_by, not a list.")
+    length = _nanoseconds(window) if isinstance(window, str | timedelta) else None
+    if length and arguments["order_by"] is None:
+        raise ValueError(f"A window of time ({window!r}) needs order_by: a column of times.")
+    span = None if length or window is None else whole_number("window", window, 1)
+    query, selection = bind(source, y, min_n=(span or 2) if min_n is None else min_n, **arguments)
+    if query.several or len(query.names["order_by"]) > 1:
+        raise ValueError("pred and order_by must each select one column in rolling.")
+    if span and query.min_n > span:
+        raise ValueError(f"min_n ({query.min_n}) cannot be more than window ({span}).")
+
+    batch, clock = selection.sample, None
+    values = query.values(batch)
+    query.refuse_faults(_count_faults(query, values))
+    if length:
+        clock, tick = _clock(query, batch)
+        span = ceil(length / tick)
+    elif batch["order_by"]:
+        clock = query.host.key(batch["order_by"][0], query.names["order_by"][0])
+
+    scores = np.empty(0)
+    if rows := len(values[0]):
+        groups, times = _arrange(query, batch, clock, rows)
+        times = times if length else None
+        if times is not None:
+            times = times[groups.order] if len(groups.order) else np.ascontiguousarray(times)
+        baseline = values[2] if query.has_baseline else None
+        columns = [*values[:2], baseline, values[-1] if query.weighted else None]
+        scores = rolling_scores(columns, groups, times, span or rows, min(query.min_n, rows + 1))
+    return source.aligned([("rolling_r2", scores)])["rolling_r2"]

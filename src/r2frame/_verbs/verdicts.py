@@ -1,0 +1,41 @@
+"""Scores in words, and why a score is undefined."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from r2frame._engine.jit import Array
+from r2frame._verbs.arguments import number
+from r2frame._verbs.source import Labels
+
+CAUSES = ("too few rows", "infinite values", "constant target")
+DEFINED = len(CAUSES)
+ROUNDING = 1e-12
+"""A score this near a bound has reached it: predicting the mean is not worse than the mean."""
+
+_BANDS = {"poor": 0.0, "weak": 0.4, "good": 0.7, "very good": 0.85, "suspicious": 0.999}
+_BELOW_ALL = "worse than baseline"
+
+
+def causes(too_few: Array, finite: Array, constant: Array) -> Array:
+    """The index in `CAUSES` of the first that applies, or `DEFINED`."""
+    return np.select([too_few, ~finite, constant], range(DEFINED), DEFINED)
+
+
+class Bands:
+    def __init__(self, bands: Any = None) -> None:
+        bands = _BANDS if bands is None else bands
+        if not isinstance(bands, Mapping) or not all(isinstance(label, str) for label in bands):
+            raise TypeError("bands must map labels to lower bounds, such as {'usable': 0.6}.")
+        ranked = sorted((number(f"bands[{label!r}]", low), label) for label, low in bands.items())
+        self._bounds = np.array([low for low, _ in ranked])
+        if not ranked or len(set(self._bounds)) < len(ranked):
+            raise ValueError("bands needs at least one label, and a different bound for each.")
+        lowest = _BELOW_ALL if ranked[0][0] <= 0 else f"below {ranked[0][1]}"
+        self._labels = (*CAUSES, lowest, _BELOW_ALL, *(label for _, label in ranked))
+
+    def verdicts(self, r2: Array, cause: Array) -> Labels:
+        reached = np.searchsorted(self._bounds, r2 + ROUNDING, side="right")
+        band = np.where(reached > 0, reached + 1, r2 < -ROUNDING)
+        return Labels(self._labels, np.where(cause == DEFINED, DEFINED + band, cause))
