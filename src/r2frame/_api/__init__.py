@@ -1,0 +1,8 @@
+"""The public signatures and docstrings. Each call opens its source and runs one verb."""
+
+from r2frame._api.accessor import R2
+from r2frame._api.arrays import score
+from r2frame._api.expression import R2Expr
+from r2frame._api.fit import Fit
+
+__all__ = ["R2", "Fit", "R2Expr", "score"]

@@ -1,0 +1,167 @@
+"""pandas series: numpy-backed, masked, Arrow-backed, categorical and object."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from r2frame._engine.columns import Column, constant, from_numpy
+from r2frame._engine.jit import Array
+from r2frame._hosts.arrays import objects_as_numbers
+from r2frame._hosts.arrow import ARROW, numeric_column
+from r2frame._hosts.complaints import not_groupable, not_numbers
+from r2frame._verbs.source import Host, Labels, Table
+from r2frame.errors import ColumnError
+
+_SAMPLE = 1 << 14
+_TEXT_OBJECTS = ("string", "empty")
+
+
+def _is_objects(series: Any) -> bool:
+    dtype = series.dtype
+    return bool(dtype == np.object_ or getattr(dtype, "storage", None) == "python")
+
+
+def _arrow(series: Any) -> pa.ChunkedArray:
+    values = pa.array(series.array if not _is_objects(series) else series, from_pandas=True)
+    return values if isinstance(values, pa.ChunkedArray) else pa.chunked_array([values])
+
+
+def _dense(series: Any) -> Any:
+    return series.sparse.to_dense() if isinstance(series.dtype, pd.SparseDtype) else series
+
+
+def _shares_objects(objects: Array) -> bool:
+    """Whether equal values tend to be one object, as they are from read_csv or a lookup."""
+    sample = objects[:: max(1, len(objects) // _SAMPLE)].tolist()
+    try:
+        values = len(set(sample))
+    except TypeError:
+        return False
+    repeats, shared = len(sample) - values, len(sample) - len(set(map(id, sample)))
+    return 2 * shared > repeats
+
+
+def _factorized(series: Any, name: Hashable) -> Column:
+    try:
+        codes, levels = pd.factorize(series)
+    except TypeError:
+        raise not_groupable(name, series.dtype) from None
+    try:
+        places = pd.factorize(levels, sort=True)[0]
+    except TypeError:  # values with no order keep that of their first rows, as in groupby
+        places = np.arange(len(levels))
+    return from_numpy(np.append(places, len(levels))[codes])
+
+
+class PandasHost(Host):
+    def values(self, series: Any, name: Hashable) -> Column:
+        series = _dense(series)
+        dtype, column = series.dtype, None
+        if isinstance(dtype, np.dtype):
+            if dtype.kind in "fiub":
+                return from_numpy(series.values)
+            if dtype.kind == "O":
+                column = objects_as_numbers(series.values, series.isna().values)
+        elif dtype.kind in "fiub" or isinstance(dtype, pd.ArrowDtype):
+            column = numeric_column(_arrow(series))
+        if column is None and len(series) and series.isna().all():
+            return constant(np.nan, len(series))
+        if column is None:
+            is_text = _is_objects(series) or isinstance(dtype, pd.StringDtype)
+            cast = f"pd.to_numeric(df[{name!r}])" if is_text else f"df[{name!r}].astype(float)"
+            raise not_numbers(name, dtype, cast)
+        return column
+
+    def key(self, series: Any, name: Hashable) -> Column:
+        series = _dense(series)
+        dtype = series.dtype
+        if isinstance(dtype, pd.CategoricalDtype):
+            codes = series.array.codes
+            return from_numpy(codes.view(f"u{codes.itemsize}"))  # -1, for missing, sorts last
+        if isinstance(dtype, np.dtype) and dtype.kind in "fiubMm":
+            return from_numpy(series.values)
+        if isinstance(dtype, pd.DatetimeTZDtype):
+            return from_numpy(series.values)  # in UTC
+        if _is_objects(series):
+            return _factorized(series, name)
+        if dtype.kind in "fiub" or isinstance(series.array, pd.arrays.ArrowExtensionArray):
+            return ARROW.key(_arrow(series), name)
+        return _factorized(series, name)
+
+    def stand_in(self, series: Any) -> Column | None:
+        if len(series) > _SAMPLE and _is_objects(series):
+            objects = np.asarray(series)
+            return from_numpy(objects) if _shares_objects(objects) else None
+        if isinstance(series.dtype, pd.ArrowDtype):
+            return ARROW.stand_in(_arrow(series))
+        return None
+
+    def is_text(self, series: Any) -> bool:
+        if series.dtype == np.object_:
+            return pd.api.types.infer_dtype(series) in _TEXT_OBJECTS
+        if isinstance(series.dtype, pd.ArrowDtype):
+            return ARROW.is_text(_arrow(series))
+        return isinstance(series.dtype, pd.CategoricalDtype | pd.StringDtype)
+
+    def is_missing(self, series: Any) -> Array:
+        if series.dtype.kind == "f":  # nullable floats can hold NaN besides NA
+            return np.isnan(series.to_numpy(float, na_value=np.nan))  # type: ignore[no-any-return]
+        return series.isna().to_numpy()  # type: ignore[no-any-return]
+
+    def take(self, series: Any, rows: Array) -> Any:
+        if isinstance(series.array, pd.arrays.ArrowExtensionArray):
+            taken = series.dtype.__from_arrow__(ARROW.take(_arrow(series), rows))
+            return pd.Series(taken, copy=False)
+        return pd.Series(series.array.take(rows), dtype=series.dtype, copy=False)
+
+    def concat(self, parts: Sequence[Any]) -> Any:
+        parts = [part for part in parts if len(part)] or parts[:1]
+        if len(parts) == 1:
+            return parts[0]
+        kinds = [part.dtype for part in parts]
+        if any(kind != kinds[0] for kind in kinds) and all(kind == "category" for kind in kinds):
+            return _union(parts)
+        return pd.concat(parts, ignore_index=True)
+
+    def to_arrow(self, series: Any) -> pa.ChunkedArray:
+        try:
+            return _arrow(_dense(series))
+        except pa.ArrowException:
+            raise ColumnError(
+                f"Column {series.name!r} mixes values of several types. Convert it to one."
+            ) from None
+
+    def to_list(self, series: Any) -> list[Any]:
+        missing = self.is_missing(series)
+        return [None if gap else value for value, gap in zip(series.tolist(), missing, strict=True)]
+
+    def frame(self, table: Table, index: Any = None) -> pd.DataFrame:
+        columns = {at: _result_column(column) for at, (_, column) in enumerate(table)}
+        frame = pd.DataFrame(columns, copy=False)
+        frame.columns = pd.Index([name for name, _ in table], tupleize_cols=False)
+        if index is not None:
+            frame.index = index
+        return frame
+
+
+def _union(parts: Sequence[Any]) -> Any:
+    """Join categoricals whose categories differ, as those of Dask partitions may."""
+    known = [part.cat.categories for part in parts if len(part.cat.categories)]
+    levels = known[0].append(known[1:]).unique()
+    levels = levels if parts[0].cat.ordered else levels.sort_values()
+    return pd.concat([part.cat.set_categories(levels) for part in parts], ignore_index=True)
+
+
+def _result_column(column: Any) -> Any:
+    if isinstance(column, Labels):
+        names = pd.Index(column.names, tupleize_cols=False)
+        return pd.Series(names.array.take(column.codes), dtype=names.dtype, copy=False)
+    if isinstance(column, np.ma.MaskedArray):
+        return pd.arrays.IntegerArray(column.data, np.ma.getmaskarray(column))
+    return column
+
+
+PANDAS = PandasHost()

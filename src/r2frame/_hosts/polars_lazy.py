@@ -1,0 +1,66 @@
+"""polars LazyFrames: a result is a plan that streams the source when it is collected."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+from r2frame._hosts.polars import POLARS, expand, output_name, pinned
+from r2frame._hosts.streams import Stream
+from r2frame._verbs.source import Batch, Selection, Source, State, Table
+
+_CHUNK_ROWS = 1 << 18
+
+
+@dataclass(slots=True)
+class _LazyStream(Stream):
+    def frame(
+        self,
+        step: Callable[[Batch], State],
+        merge: Callable[[Sequence[State]], State],
+        finish: Callable[[State], Table],
+    ) -> pl.LazyFrame:
+        schema = POLARS.frame(finish(step(self.sample))).schema
+        return pl.LazyFrame({"start": [0]}).map_batches(
+            lambda _: POLARS.frame(finish(self.reduce(step, merge))),
+            schema=schema,
+            predicate_pushdown=False,
+            projection_pushdown=False,
+            slice_pushdown=False,
+        )
+
+
+class LazySource(Source):
+    host, lazy, in_memory = POLARS, True, False
+
+    def __init__(self, frame: pl.LazyFrame, progress: bool) -> None:
+        self.original, self._progress = frame, progress
+
+    def select(self, selectors: dict[str, list[Any]]) -> Selection:
+        frame: pl.LazyFrame = self.original
+        parts = {
+            role: [part for selector in own for part in expand(role, selector, frame)]
+            for role, own in selectors.items()
+        }
+        names: dict[str, list[Any]] = {
+            role: [output_name(part, frame) for part in own] for role, own in parts.items()
+        }
+        plan = frame.select(
+            part.alias(f"{role} {at}") for role, own in parts.items() for at, part in enumerate(own)
+        )
+
+        def batch(rows: pl.DataFrame) -> Batch:
+            return {
+                role: [rows.get_column(f"{role} {at}") for at in range(len(own))]
+                for role, own in parts.items()
+            }
+
+        def read() -> Iterator[Batch]:
+            return map(batch, plan.collect_batches(chunk_size=_CHUNK_ROWS))
+
+        empty = batch(pl.DataFrame(schema=plan.collect_schema()))
+        return _LazyStream(POLARS, names, empty, read, self._progress)
+
+    def pin(self, selectors: list[Any]) -> list[Any]:
+        return pinned(selectors, self.original)
