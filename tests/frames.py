@@ -2,6 +2,7 @@
 
 import math
 
+import dask
 import dask.dataframe as dd
 import duckdb
 import pandas as pd
@@ -30,6 +31,14 @@ def _chunked(table):
     return pa.Table.from_batches(_batches(table), table.schema)
 
 
+def _dask(table):
+    frame = _pandas(table)
+    objects = [table[name].type for name in table.column_names if frame[name].dtype == object]
+    # Dask would turn every column of objects, such as decimals and dates, into text.
+    with dask.config.set({"dataframe.convert-string": set(objects) <= {pa.string()}}):
+        return dd.from_pandas(frame, npartitions=3)
+
+
 EAGER = {
     "pandas": _pandas,
     "pandas-arrow": lambda table: _chunked(table).to_pandas(types_mapper=pd.ArrowDtype),
@@ -38,7 +47,7 @@ EAGER = {
 }
 REPEATABLE = EAGER | {
     "polars-lazy": lambda table: pl.from_arrow(table).lazy(),
-    "dask": lambda table: dd.from_pandas(_pandas(table), npartitions=3),
+    "dask": _dask,
     "dataset": lambda table: ds.dataset(_chunked(table)),
     "duckdb": duckdb.from_arrow,
 }

@@ -1,5 +1,7 @@
 """Add `.r2` to each host's classes as soon as that host is imported, and not before."""
 
+import sys
+import warnings
 from collections.abc import Callable
 from importlib import import_module
 from typing import Any
@@ -34,11 +36,17 @@ class _YieldingAccessor(_Accessor):
         return super().__get__(instance, owner)
 
     def __set__(self, instance: Any, value: Any) -> None:
-        is_frame = hasattr(instance, "__setitem__")
-        if is_frame and "r2" in self._columns(instance) and "r2" not in vars(instance):
-            instance["r2"] = value
-        else:
-            vars(instance)["r2"] = value
+        if hasattr(instance, "__setitem__") and "r2" not in vars(instance):
+            if "r2" in self._columns(instance):
+                instance["r2"] = value
+                return
+            if sys.modules["pandas"].api.types.is_list_like(value):  # pandas' own warning
+                warnings.warn(
+                    "Pandas doesn't allow columns to be created via a new attribute name. "
+                    "Use df['r2'] = ... instead.",
+                    stacklevel=3,
+                )
+        vars(instance)["r2"] = value
 
     def __delete__(self, instance: Any) -> None:
         if vars(instance).pop("r2", self) is self:

@@ -6,27 +6,32 @@ from typing import Any
 from r2frame._verbs.source import Source
 
 
-def _is(source: Any, module: str, name: str) -> bool:
+def is_a(source: Any, module: str, name: str) -> bool:
+    """isinstance, for a library that need not be imported."""
     return isinstance(source, getattr(sys.modules.get(module), name, ()))
 
 
 def open_source(source: Any, progress: bool = False) -> Source:
-    if _is(source, "polars", "DataFrame") or _is(source, "polars.dataframe.group_by", "GroupBy"):
-        from r2frame._hosts.polars import PolarsSource
+    if is_a(source, "polars", "DataFrame") or is_a(source, "polars.dataframe.group_by", "GroupBy"):
+        from r2frame._hosts.polars_frames import PolarsSource
 
         return PolarsSource(source)
-    if _is(source, "pandas", "DataFrame") or _is(source, "pandas.core.groupby", "DataFrameGroupBy"):
+    if is_a(source, "pandas", "DataFrame") or is_a(
+        source, "pandas.core.groupby", "DataFrameGroupBy"
+    ):
         from r2frame._hosts.pandas_frames import PandasSource
 
         return PandasSource(source)
-    if _is(source, "polars", "LazyFrame"):
+    if is_a(source, "polars", "LazyFrame"):
         from r2frame._hosts.polars_lazy import LazySource
 
         return LazySource(source, progress)
-    if _is(source, "dask.dataframe", "DataFrame"):
+    if is_a(source, "dask.dataframe", "DataFrame"):
         from r2frame._hosts.dask import DaskSource
 
         return DaskSource(source)
+    if is_a(source, "polars.lazyframe.group_by", "LazyGroupBy"):
+        raise TypeError("A lazy group_by hides its keys. Use frame.r2.score(..., by=keys) instead.")
 
     from r2frame._hosts.arrow_sources import open_arrow
 

@@ -11,23 +11,24 @@ import pyarrow as pa
 
 from r2frame._engine.columns import Column, from_numpy
 from r2frame._engine.jit import Array
+from r2frame._hosts import is_a
 from r2frame._hosts.arrow import ARROW, ArrowHost
 from r2frame._hosts.complaints import not_numbers
-from r2frame._verbs.source import Selection, Source
-from r2frame.errors import DataError
+from r2frame._verbs.source import Host, Selection, Source
+from r2frame.errors import ColumnError, DataError
 
 _NAMES = {"y": "y_true", "pred": "y_pred"}
+_NUMBERS = (float, int, Real, Decimal, np.bool_)
 
 
 def objects_as_numbers(objects: Array, missing: Array) -> Column | None:
     """Python numbers, as integers if they all are and fit. None if any is not a number."""
     present = objects[~missing]
     kinds = set(map(type, present))
-    if not all(issubclass(kind, Real | Decimal | np.bool_) for kind in kinds):
+    if not all(issubclass(kind, _NUMBERS) for kind in kinds):
         return None
     dtype: type = np.float64
-    integers = all(issubclass(kind, Integral) for kind in kinds)
-    if integers or any(issubclass(kind, Integral) for kind in kinds):
+    if any(issubclass(kind, Integral) for kind in kinds):
         floats = present.astype(np.float64)
         if np.abs(floats).max(initial=0) >= 2**53 and (floats == np.floor(floats)).all():
             low, high = min(present), max(present)
@@ -35,13 +36,13 @@ def objects_as_numbers(objects: Array, missing: Array) -> Column | None:
                 dtype = np.int64
             elif low >= 0 and high < 2**64:
                 dtype = np.uint64
-    values = np.zeros(len(objects), dtype)
+    values: Array = np.zeros(len(objects), dtype)
     values[~missing] = present
     return from_numpy(values, missing)
 
 
-def _is_library(values: Any, library: str) -> bool:
-    return type(values).__module__.partition(".")[0] == library
+def _not_numbers(name: Hashable, kind: object) -> ColumnError:
+    return not_numbers(name, kind, f"np.asarray({name}, dtype=float)")
 
 
 def _from_sequence(values: Any, name: Hashable) -> Column:
@@ -57,30 +58,40 @@ def _from_sequence(values: Any, name: Hashable) -> Column:
     column = None
     if array.dtype.kind == "O":
         na = getattr(sys.modules.get("pandas"), "NA", None)
-        missing = np.array([v is None or v is na or v != v for v in array], np.bool_)
+        gaps = (v is None or v is na or (isinstance(v, _NUMBERS) and v != v) for v in array)
+        missing = np.fromiter(gaps, np.bool_, len(array))
         column = objects_as_numbers(array, missing if masked is None else missing | masked)
     if column is None:
-        raise not_numbers(name, array.dtype, f"np.asarray({name}, dtype=float)")
+        raise _not_numbers(name, array.dtype)
     return column
 
 
-def _column(values: Any, name: Hashable) -> Column:
-    kind = type(values).__name__
-    if _is_library(values, "pandas") and kind != "DataFrame":
-        import pandas as pd
-
-        from r2frame._hosts.pandas import PANDAS
-
-        return PANDAS.values(values if kind == "Series" else pd.Series(values), name)
-    if _is_library(values, "polars") and kind == "Series":
+def _in_host(values: Any) -> tuple[Host, Any] | None:
+    """The host that knows these values, and its series of them."""
+    if isinstance(values, pa.Array | pa.ChunkedArray):
+        return ARROW, pa.chunked_array([values]) if isinstance(values, pa.Array) else values
+    if is_a(values, "polars", "Series"):
         from r2frame._hosts.polars import POLARS
 
-        return POLARS.values(values, name)
-    if isinstance(values, pa.Array | pa.ChunkedArray):
-        return ARROW.values(
-            pa.chunked_array([values]) if isinstance(values, pa.Array) else values, name
-        )
-    return _from_sequence(values, name)
+        return POLARS, values
+    if any(is_a(values, "pandas", name) for name in ("Series", "Index")) or is_a(
+        values, "pandas.api.extensions", "ExtensionArray"
+    ):
+        from r2frame._hosts.pandas import PANDAS
+
+        return PANDAS, sys.modules["pandas"].Series(values, copy=False)
+    return None
+
+
+def _column(values: Any, name: Hashable) -> Column:
+    found = _in_host(values)
+    if found is None:
+        return _from_sequence(values, name)
+    host, series = found
+    try:
+        return host.values(series, name)
+    except ColumnError:  # its advice is about a frame
+        raise _not_numbers(name, series.type if host is ARROW else series.dtype) from None
 
 
 class _ColumnHost(ArrowHost):
@@ -103,7 +114,7 @@ class ArraySource(Source):
         indexed = [
             (name, values.index)
             for name, values in arrays.items()
-            if _is_library(values, "pandas") and hasattr(values, "index")
+            if is_a(values, "pandas", "Series")
         ]
         for name, index in indexed[1:]:
             if not index.equals(indexed[0][1]):

@@ -1,11 +1,13 @@
 """Arrow tables, datasets and streams."""
 
-import sys
-from collections.abc import Iterable
-from typing import Any
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator
+from typing import Any, ClassVar
+from weakref import WeakSet
 
 import pyarrow as pa
 
+from r2frame._hosts import is_a
 from r2frame._hosts.arrow import ARROW
 from r2frame._hosts.complaints import absent, duplicated, not_a_name
 from r2frame._hosts.streams import Stream
@@ -38,27 +40,20 @@ class TableSource(Source):
         return Selection(ARROW, names, _batch(self._table, names))
 
 
-class StreamSource(Source):
-    """Anything with `__arrow_c_stream__`. Nothing says that it can be read twice."""
+class _Batches(Source):
+    """Record batches that are read as they are needed."""
 
-    host, in_memory, repeatable = ARROW, False, False
+    host, in_memory = ARROW, False
 
-    def __init__(self, stream: Any, progress: bool) -> None:
-        self.original, self._progress, self._spent = stream, progress, False
-        self._reader = stream if isinstance(stream, pa.RecordBatchReader) else None
+    def __init__(self, source: Any, progress: bool) -> None:
+        self.original, self._progress = source, progress
 
-    def _schema(self) -> pa.Schema:
-        if self._reader is None:
-            self._reader = pa.RecordBatchReader.from_stream(self.original)
-        return self._reader.schema
+    @abstractmethod
+    def _schema(self) -> pa.Schema: ...
 
-    def _read(self, columns: list[str]) -> Iterable[pa.RecordBatch]:
-        if self._spent:
-            raise TypeError("This stream has been read already. Open it again for another call.")
-        self._schema()
-        reader, self._spent = self._reader, self._reader is self.original
-        self._reader = reader if self._spent else None
-        return reader  # type: ignore[return-value]
+    @abstractmethod
+    def _read(self, columns: list[str]) -> Any:
+        """Record batches with at least these columns."""
 
     def select(self, selectors: dict[str, list[Any]]) -> Selection:
         schema = self._schema()
@@ -72,39 +67,82 @@ class StreamSource(Source):
         return Stream(ARROW, names, _batch(empty, names), read, self._progress)
 
 
-class DatasetSource(StreamSource):
-    repeatable = True
+def _spent() -> TypeError:
+    return TypeError("This stream has been read already. Open it again for another call.")
+
+
+class ReaderSource(_Batches):
+    repeatable = False
+    _started: ClassVar[WeakSet[Any]] = WeakSet()
+    """A reader does not tell what is left of it from the whole."""
 
     def _schema(self) -> pa.Schema:
         return self.original.schema
 
-    def _read(self, columns: list[str]) -> Iterable[pa.RecordBatch]:
-        return self.original.scanner(columns=columns).to_reader()  # type: ignore[no-any-return]
+    def _read(self, columns: list[str]) -> Any:
+        if self.original in self._started:
+            raise _spent()
+        self._started.add(self.original)
+        return self.original
 
 
-class RelationSource(StreamSource):
+class ExporterSource(_Batches):
+    """Anything with `__arrow_c_stream__`. It may start over each time, or only go on."""
+
+    repeatable = False
+    _reader: Any = None
+    _unfinished = _had_rows = False
+
+    def _schema(self) -> pa.Schema:
+        if self._reader is None:
+            self._reader = pa.RecordBatchReader.from_stream(self.original)
+        return self._reader.schema
+
+    def _read(self, columns: list[str]) -> Iterator[pa.RecordBatch]:
+        if self._unfinished:
+            raise _spent()
+        reader, self._reader, self._unfinished, rows = self._reader, None, True, 0
+        for batch in reader:
+            rows += len(batch)
+            yield batch
+        if self._had_rows and not rows:
+            raise _spent()
+        self._unfinished, self._had_rows = False, rows > 0
+
+
+class DatasetSource(_Batches):
+    def _schema(self) -> pa.Schema:
+        return self.original.schema
+
+    def _read(self, columns: list[str]) -> Any:
+        return self.original.scanner(columns=columns).to_reader()
+
+
+class RelationSource(_Batches):
     """A DuckDB relation, which runs its query again for each reading."""
-
-    repeatable = True
 
     def _schema(self) -> pa.Schema:
         return pa.RecordBatchReader.from_stream(self.original.limit(0)).schema
 
-    def _read(self, columns: list[str]) -> Iterable[pa.RecordBatch]:
+    def _read(self, columns: list[str]) -> Any:
         quoted = ", ".join('"{}"'.format(name.replace('"', '""')) for name in columns)
-        return pa.RecordBatchReader.from_stream(self.original.project(quoted))  # type: ignore[no-any-return]
+        return pa.RecordBatchReader.from_stream(self.original.project(quoted))
 
 
 def open_arrow(source: Any, progress: bool) -> Source:
     if isinstance(source, pa.Table | pa.RecordBatch):
         return TableSource(source)
-    if isinstance(source, getattr(sys.modules.get("pyarrow.dataset"), "Dataset", ())):
+    if is_a(source, "pyarrow.dataset", "Scanner"):
+        source = source.to_reader()
+    if isinstance(source, pa.RecordBatchReader):
+        return ReaderSource(source, progress)
+    if is_a(source, "pyarrow.dataset", "Dataset"):
         return DatasetSource(source, progress)
-    if isinstance(source, getattr(sys.modules.get("duckdb"), "DuckDBPyRelation", ())):
+    if is_a(source, "duckdb", "DuckDBPyRelation"):
         return RelationSource(source, progress)
     is_column = isinstance(source, pa.ChunkedArray) or type(source).__name__ == "Series"
     if hasattr(source, "__arrow_c_stream__") and not is_column:
-        return StreamSource(source, progress)
+        return ExporterSource(source, progress)
     raise TypeError(
         "source must be a pandas, polars or Dask frame, or an Arrow table, dataset or stream, "
         f"not {type(source).__name__}. For plain arrays, use r2frame.score."

@@ -42,6 +42,8 @@ def not_groupable(name: Hashable, kind: object) -> ColumnError:
 def not_a_name(role: str, selector: Any, wanted: str = "a column name") -> TypeError:
     kind = type(selector).__name__
     message = f"{role} must be {wanted}, not {kind}."
-    if hasattr(selector, "__len__") and kind != "Expr":
+    if isinstance(selector, tuple | set):
+        message += " For several columns, pass a list."
+    elif hasattr(selector, "__len__") and kind != "Expr":
         message += " Pass the column's name; for arrays outside a frame, use r2frame.score."
     return TypeError(message)

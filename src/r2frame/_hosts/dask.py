@@ -76,7 +76,14 @@ class _Partitions(Selection):
         return self._reduction(step, merge, lambda box: PANDAS.frame(finish(box.iloc[0, 0])), meta)
 
 
-def _refuse_shifting_buckets(grouper: Any) -> None:
+def _clock_changes(zone: Any) -> list[int]:
+    """The nanoseconds by which a zone's midnights have moved against each other."""
+    instants = pd.date_range("1980", "2040", freq="MS", tz="UTC").as_unit("ns")
+    offsets = instants.tz_convert(zone).tz_localize(None) - instants.tz_localize(None)
+    return [change.value for change in (offsets - offsets[0]).unique()]
+
+
+def _refuse_shifting_buckets(grouper: Any, times: Any) -> None:
     """Buckets that start at the earliest time would start elsewhere in each partition."""
     step = grouper.freq
     try:
@@ -84,10 +91,13 @@ def _refuse_shifting_buckets(grouper: Any) -> None:
     except ValueError:  # weeks, months and other calendar steps
         fixed = step.n == 1
     else:
-        divides_a_day = pd.Timedelta(days=1).value % nanoseconds == 0
+        gaps = [pd.Timedelta(days=1).value]
+        if step.rule_code != "D" and (zone := getattr(times.dt, "tz", None)) is not None:
+            gaps += _clock_changes(zone)
+        any_midnight_will_do = all(gap % nanoseconds == 0 for gap in gaps)
         origin = grouper.origin
-        anchored = (origin == "epoch" or isinstance(origin, pd.Timestamp)) and step.name != "D"
-        fixed = anchored or (divides_a_day and origin not in ("start", "end"))
+        anchored = (origin == "epoch" or isinstance(origin, pd.Timestamp)) and step.rule_code != "D"
+        fixed = anchored or (any_midnight_will_do and origin not in ("start", "end"))
     if not fixed:
         raise ValueError(
             f"by: buckets of {step.freqstr!r} depend on each partition's first time. Use a single "
@@ -104,10 +114,11 @@ class DaskSource(Source):
     def select(self, selectors: dict[str, list[Any]]) -> Selection:
         frame, labels = self.original, []
         empty = select_from(frame._meta, selectors)
-        for selector in (selector for own in selectors.values() for selector in own):
-            is_grouper = isinstance(selector, pd.Grouper)
-            if is_grouper and selector.freq is not None:
-                _refuse_shifting_buckets(selector)
-            labels.append(selector.key if is_grouper else selector)
+        for role, own in selectors.items():
+            for selector, values in zip(own, empty.sample[role], strict=True):
+                is_grouper = isinstance(selector, pd.Grouper)
+                if is_grouper and selector.freq is not None:
+                    _refuse_shifting_buckets(selector, values)
+                labels.append(selector.key if is_grouper else selector)
         needed = frame[[column for column in frame.columns if column in labels]]
         return _Partitions(PANDAS, empty.names, empty.sample, needed, selectors)

@@ -10,7 +10,8 @@ import pyarrow as pa
 from r2frame._engine.columns import Column, constant, from_numpy
 from r2frame._engine.jit import Array
 from r2frame._hosts.arrays import objects_as_numbers
-from r2frame._hosts.arrow import ARROW, numeric_column
+from r2frame._hosts.arrow import ARROW
+from r2frame._hosts.arrow_numbers import numeric_column
 from r2frame._hosts.complaints import not_groupable, not_numbers
 from r2frame._verbs.source import Host, Labels, Table
 from r2frame.errors import ColumnError
@@ -84,7 +85,7 @@ class PandasHost(Host):
         if isinstance(dtype, np.dtype) and dtype.kind in "fiubMm":
             return from_numpy(series.values)
         if isinstance(dtype, pd.DatetimeTZDtype):
-            return from_numpy(series.values)  # in UTC
+            return from_numpy(series.array.tz_convert(None).to_numpy())
         if _is_objects(series):
             return _factorized(series, name)
         if dtype.kind in "fiub" or isinstance(series.array, pd.arrays.ArrowExtensionArray):
@@ -157,7 +158,7 @@ def _union(parts: Sequence[Any]) -> Any:
 
 def _result_column(column: Any) -> Any:
     if isinstance(column, Labels):
-        names = pd.Index(column.names, tupleize_cols=False)
+        names = pd.Index(list(column.names), tupleize_cols=False)
         return pd.Series(names.array.take(column.codes), dtype=names.dtype, copy=False)
     if isinstance(column, np.ma.MaskedArray):
         return pd.arrays.IntegerArray(column.data, np.ma.getmaskarray(column))

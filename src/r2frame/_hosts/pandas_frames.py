@@ -58,7 +58,8 @@ def _grouped_values(frame: pd.DataFrame, role: str, grouper: Any) -> tuple[Hasha
     if grouper.key is not None:
         return _column(frame, role, grouper.key)
     level = 0 if grouper.level is None else grouper.level
-    if not isinstance(level, int) and level not in frame.index.names:
+    count = frame.index.nlevels
+    if level not in frame.index.names and level not in range(-count, count):
         raise absent(role, level, frame.index.names)
     return _level(frame, level)
 
@@ -109,31 +110,32 @@ def find(frame: pd.DataFrame, role: str, selector: Any) -> tuple[Hashable, Any]:
 
 
 def _keys_of(groupby: Any) -> list[Any]:
-    frame = groupby.obj
-    if groupby.keys is None:
-        levels = groupby.level if isinstance(groupby.level, list | tuple) else [groupby.level]
+    frame, keys, level = groupby.obj, groupby.keys, groupby.level
+    levels = level if isinstance(level, list | tuple) else [level]
+    if keys is None:
         return [pd.Grouper(level=level) for level in levels]
-    keys = groupby.keys if isinstance(groupby.keys, list) else [groupby.keys]
-    if len(keys) == len(frame) != groupby._grouper.nkeys:  # a list of each row's key
-        keys = [np.array(keys)]
-    resolved = []
-    for at, key in enumerate(keys):
-        is_label = pd.api.types.is_hashable(key) and not callable(key)
-        if not (
-            is_label and (isinstance(key, pd.Grouper) or key in frame or key in frame.index.names)
-        ):
-            name = getattr(key, "name", None)
-            if isinstance(key, pd.Series | dict) or callable(key):
-                key = _mapped(key, frame.index)
-            key = _GroupKey(f"key_{at}" if name is None else name, pd.Series(key, copy=False))
-        resolved.append(key)
-    return resolved
+    if not isinstance(keys, list) or len(keys) == len(frame) != groupby._grouper.nkeys:
+        keys = [keys]
+    index = frame.index if level is None else frame.index.get_level_values(levels[0])
+    return [
+        key if _is_selector(key, frame) else _computed_key(key, at, index)
+        for at, key in enumerate(keys)
+    ]
 
 
-def _mapped(key: Any, index: pd.Index) -> Any:
+def _is_selector(key: Any, frame: pd.DataFrame) -> bool:
+    if not pd.api.types.is_hashable(key) or callable(key):
+        return False
+    return isinstance(key, pd.Grouper) or key in frame or key in frame.index.names
+
+
+def _computed_key(key: Any, at: int, index: pd.Index) -> _GroupKey:
     if isinstance(key, pd.Series):
-        return key if key.index.equals(index) else key.reindex(index)
-    return index.map(key)
+        key = key if key.index.equals(index) else key.reindex(index)
+    elif isinstance(key, dict) or callable(key):
+        key = index.map(key.get if isinstance(key, dict) else key)
+    name = getattr(key, "name", None)
+    return _GroupKey(f"key_{at}" if name is None else name, pd.Series(key, copy=False))
 
 
 def select_from(frame: pd.DataFrame, selectors: dict[str, list[Any]]) -> Selection:
@@ -146,10 +148,14 @@ class PandasSource(Source):
     host = PANDAS
 
     def __init__(self, source: Any) -> None:
-        self.original = source
+        self.original, self._groupby = source, None
         if not isinstance(source, pd.DataFrame):
-            self.original, self.by = source.obj, _keys_of(source)
-            self.drop_missing_keys = source.dropna
+            self.original, self._groupby = source.obj, source
+            alone = isinstance(source.keys, pd.Grouper) and source.keys.freq is None
+            self.drop_missing_keys = (source.keys if alone else source).dropna
+
+    def group_keys(self) -> list[Any] | None:
+        return None if self._groupby is None else _keys_of(self._groupby)
 
     def select(self, selectors: dict[str, list[Any]]) -> Selection:
         return select_from(self.original, selectors)

@@ -1,4 +1,4 @@
-"""polars series and eager frames."""
+"""polars series."""
 
 from collections.abc import Hashable, Sequence
 from typing import Any
@@ -9,10 +9,10 @@ import pyarrow as pa
 
 from r2frame._engine.columns import Column, from_arrow, from_numpy
 from r2frame._engine.jit import Array
-from r2frame._hosts.arrow import ARROW, numeric_column, result_column
-from r2frame._hosts.complaints import absent, not_a_name, not_groupable, not_numbers
-from r2frame._verbs.source import Host, Labels, Selection, Source, Table
-from r2frame.errors import ColumnError
+from r2frame._hosts.arrow import ARROW, result_column
+from r2frame._hosts.arrow_numbers import numeric_column
+from r2frame._hosts.complaints import not_groupable, not_numbers
+from r2frame._verbs.source import Host, Labels, Table
 
 _BEYOND_ARROW = (pl.Int128, pl.UInt128)
 
@@ -94,95 +94,3 @@ class PolarsHost(Host):
 
 
 POLARS = PolarsHost()
-
-
-def expand(role: str, selector: Any, frame: pl.DataFrame | pl.LazyFrame) -> list[pl.Expr]:
-    """One expression for each column that a name, expression or selector stands for."""
-    schema = frame.collect_schema()
-    if isinstance(selector, str):
-        if selector not in schema:
-            raise absent(role, selector, schema)
-        return [pl.nth(list(schema).index(selector))]  # pl.col would read "*" and "^a$" as patterns
-    if not isinstance(selector, pl.Expr):
-        raise not_a_name(role, selector, "a column name or a polars expression")
-    try:
-        names = frame.lazy().select(selector).collect_schema().names()
-    except pl.exceptions.ColumnNotFoundError as error:
-        lost = [name for name in selector.meta.root_names() if name not in schema]
-        raise absent(role, lost[0], schema) if lost else ColumnError(f"{role}: {error}") from None
-    if len(names) == 1 and not selector.meta.has_multiple_outputs():
-        return [selector]
-    if selector.meta.is_column_selection():
-        return [expand(role, name, frame)[0] for name in names]
-    return [pl.struct(selector).struct[at].alias(name) for at, name in enumerate(names)]
-
-
-def output_name(expression: pl.Expr, frame: pl.DataFrame | pl.LazyFrame) -> str:
-    return frame.lazy().select(expression).collect_schema().names()[0]
-
-
-def pinned(selectors: list[Any], frame: pl.DataFrame | pl.LazyFrame) -> list[Any]:
-    """Plain columns by their names, which any library's frame understands."""
-    kept: list[Any] = []
-    for selector in selectors:
-        if isinstance(selector, pl.Expr) and selector.meta.is_column_selection():
-            kept += frame.lazy().select(selector).collect_schema().names()
-        else:
-            kept.append(selector.name if isinstance(selector, _GroupKey) else selector)
-    return kept
-
-
-class _GroupKey:
-    """A Series that a group_by was given as a key."""
-
-    def __init__(self, series: pl.Series) -> None:
-        self.series, self.name = series, series.name
-
-
-class PolarsSource(Source):
-    host = POLARS
-
-    def __init__(self, source: Any) -> None:
-        self.original = source
-        if not isinstance(source, pl.DataFrame):
-            if getattr(source, "predicates", None):
-                raise TypeError("r2 cannot follow having(). Filter the result instead.")
-            self.original = source.df
-            keys = [
-                k for key in source.by for k in (key if isinstance(key, list | tuple) else [key])
-            ]
-            for name, key in source.named_by.items():
-                keys.append((pl.col(key) if isinstance(key, str) else key).alias(name))
-            self.by = [_GroupKey(key) if isinstance(key, pl.Series) else key for key in keys]
-
-    def _columns(self, role: str, selector: Any) -> list[pl.Series]:
-        frame: pl.DataFrame = self.original
-        if isinstance(selector, _GroupKey):
-            return [selector.series]
-        if (
-            isinstance(selector, str)
-            and (found := frame.get_column(selector, default=None)) is not None
-        ):
-            return [found]
-        columns = [frame.select(part).to_series() for part in expand(role, selector, frame)]
-        for at, column in enumerate(columns):
-            if len(column) == 1 != frame.height:  # a literal or an aggregate
-                columns[at] = column.new_from_index(0, frame.height)
-            elif len(column) != frame.height:
-                raise ColumnError(
-                    f"{role}: {column.name!r} has {len(column):,} rows, but the frame has "
-                    f"{frame.height:,}. Use an expression that keeps every row."
-                )
-        return columns
-
-    def select(self, selectors: dict[str, list[Any]]) -> Selection:
-        batch = {
-            role: [column for selector in own for column in self._columns(role, selector)]
-            for role, own in selectors.items()
-        }
-        return Selection(
-            POLARS, {role: [s.name for s in own] for role, own in batch.items()}, batch
-        )
-
-    def pin(self, selectors: list[Any]) -> list[Any]:
-        return pinned(selectors, self.original)

@@ -6,9 +6,10 @@ from typing import Any
 
 import polars as pl
 
-from r2frame._hosts.polars import POLARS, expand, output_name, pinned
+from r2frame._hosts.polars import POLARS
+from r2frame._hosts.polars_frames import PolarsSelectors, expand, output_names
 from r2frame._hosts.streams import Stream
-from r2frame._verbs.source import Batch, Selection, Source, State, Table
+from r2frame._verbs.source import Batch, Selection, State, Table
 
 _CHUNK_ROWS = 1 << 18
 
@@ -31,8 +32,8 @@ class _LazyStream(Stream):
         )
 
 
-class LazySource(Source):
-    host, lazy, in_memory = POLARS, True, False
+class LazySource(PolarsSelectors):
+    lazy, in_memory = True, False
 
     def __init__(self, frame: pl.LazyFrame, progress: bool) -> None:
         self.original, self._progress = frame, progress
@@ -44,11 +45,11 @@ class LazySource(Source):
             for role, own in selectors.items()
         }
         names: dict[str, list[Any]] = {
-            role: [output_name(part, frame) for part in own] for role, own in parts.items()
+            role: [output_names(part, frame)[0] for part in own] for role, own in parts.items()
         }
-        plan = frame.select(
-            part.alias(f"{role} {at}") for role, own in parts.items() for at, part in enumerate(own)
-        )
+        named = {f"{role} {at}": part for role, own in parts.items() for at, part in enumerate(own)}
+        # Unlike select alone, this repeats literals and aggregates even if all parts are such.
+        plan = frame.with_columns(**named).select(list(named))
 
         def batch(rows: pl.DataFrame) -> Batch:
             return {
@@ -61,6 +62,3 @@ class LazySource(Source):
 
         empty = batch(pl.DataFrame(schema=plan.collect_schema()))
         return _LazyStream(POLARS, names, empty, read, self._progress)
-
-    def pin(self, selectors: list[Any]) -> list[Any]:
-        return pinned(selectors, self.original)

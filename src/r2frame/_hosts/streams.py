@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
-from r2frame._verbs.source import Batch, Selection, State
+from r2frame._verbs.source import Batch, Selection, State, Table
 
 _CELLS_PER_STEP = 1 << 24
 """Small batches are joined, without a copy, up to this many values: a step has a fixed cost."""
@@ -64,3 +65,12 @@ class Stream(Selection):
             if sum(map(len, states)) > 3 * len(states[0]) or len(states) > _MOST_PENDING:
                 states = [merge(states)]
         return merge(states) if len(states) > 1 else (states or [empty])[0]
+
+    def frame(
+        self,
+        step: Callable[[Batch], State],
+        merge: Callable[[Sequence[State]], State],
+        finish: Callable[[State], Table],
+    ) -> Any:
+        finish(step(self.sample))  # a clash of names fails before any row is read
+        return self.host.frame(finish(self.reduce(step, merge)))

@@ -1,10 +1,13 @@
 """Checks on arguments that several verbs share."""
 
 import math
+import sys
 from collections.abc import Sequence
 from decimal import Decimal
 from numbers import Integral, Real
 from typing import Any
+
+_LARGEST = sys.float_info.max
 
 
 def is_number(value: object) -> bool:
@@ -39,9 +42,10 @@ def fixed_baseline(baseline: Any) -> float | None:
     """A baseline that is a number, with all 64 bits of an integer. None for a column."""
     if not is_number(baseline):
         return None
-    if not math.isfinite(baseline):
+    is_integer = isinstance(baseline, Integral)
+    if abs(int(baseline)) > _LARGEST if is_integer else not math.isfinite(baseline):
         raise ValueError(f"baseline must be finite, not {baseline}.")
-    is_exact = isinstance(baseline, Integral) and -(2**63) <= int(baseline) < 2**64
+    is_exact = is_integer and -(2**63) <= int(baseline) < 2**64
     return int(baseline) if is_exact else float(baseline)
 
 

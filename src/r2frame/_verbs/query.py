@@ -162,11 +162,12 @@ class Query:
 
 
 def keys_of(source: Source, by: Any) -> list[Any]:
-    if source.by is None:
+    keys = source.group_keys()
+    if keys is None:
         return as_list(by)
     if by is not None:
         raise TypeError("by is already set by the groupby. Leave it out, or call the frame's .r2.")
-    return source.by
+    return keys
 
 
 def bind(
@@ -199,7 +200,7 @@ def bind(
         for at, name in enumerate(names.get(role, ())):
             if name in names[role][:at]:
                 raise ValueError(f"{role} has two columns named {name!r}. Drop or rename one.")
-    several = isinstance(others.get("pred"), list) or len(names.get("pred", ())) > 1
+    several = source.can_select_several(others.get("pred")) or len(names.get("pred", ())) > 1
     min_n = max(1, whole_number("min_n", min_n, 0))
     query = Query(source.host, names, several, fixed, missing, min_n, source.drop_missing_keys)
     return query, selection

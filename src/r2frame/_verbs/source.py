@@ -100,13 +100,19 @@ class Source(ABC):
     """Whether results are lazy frames."""
     in_memory = True
     repeatable = True
-    by: list[Any] | None = None
-    """The keys of a groupby."""
     drop_missing_keys = False
+
+    def group_keys(self) -> list[Any] | None:
+        """The selectors that a groupby fills in as `by`."""
+        return None
 
     @abstractmethod
     def select(self, selectors: dict[str, list[Any]]) -> Selection:
         """Find the columns that each argument names."""
+
+    def can_select_several(self, selector: Any) -> bool:
+        """Whether a selector is like a list, however many columns it finds."""
+        return isinstance(selector, list)
 
     def pin(self, selectors: list[Any]) -> list[Any]:
         """Selectors that mean in any other frame what they mean in this one, and hold no data."""

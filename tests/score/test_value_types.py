@@ -1,0 +1,132 @@
+"""Every type and memory layout that a value column can have."""
+
+from datetime import date
+from decimal import Decimal
+from fractions import Fraction
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+
+from r2frame import R2, ColumnError
+from tests import exact
+from tests.frames import accessor, columns, scalar
+
+Y, P = [1, 2, None, 4, 8], [2, 2, 3, 5, 6]
+DECIMALS = [None if y is None else Decimal(y) for y in Y]
+
+
+def assert_scores(frame, y=Y, p=P):
+    exact.assert_close(scalar(accessor(frame).score("y", "p")), exact.r2(y, p))
+
+
+@pytest.mark.parametrize("kind", ["int8", "uint16", "int32", "uint64", "float32", "bool"])
+def test_common_types_in_every_role(source, kind):
+    y = pa.array([0, 3, None, 4, 0, 9]).cast(kind)
+    data = {"y": y, "p": y.take([1, 1, 1, 3, 0, 0]), "w": y.take([1, 3, 1, 5, 1, 5])}
+    expected = exact.r2(*(column.to_pylist() for column in data.values()))
+    exact.assert_close(scalar(accessor(source(data)).score("y", "p", weights="w")), expected)
+
+
+@pytest.mark.parametrize(
+    ("text", "kind"),
+    [
+        (["0.10", "-0.30", None, "7.07", "1.15"], pa.decimal128(9, 2)),
+        ([f"1000000000000000.{k}5" for k in (1, 2, 3, 5, 9)], pa.decimal128(38, 18)),
+    ],
+)
+def test_decimals_count_as_their_nearest_floats(source, text, kind):
+    y = pa.array([t and Decimal(t) for t in text], kind)
+    floats = [t and float(t) for t in text]
+    p = [floats[0]] * 5
+    assert_scores(source({"y": y, "p": p}), floats, p)
+
+
+ARROW = {
+    "float16": pa.array(np.float16([1, 2, np.nan, 4, 8])),
+    "decimal32": pa.array(DECIMALS, pa.decimal32(5, 1)),
+    "decimal64": pa.array(DECIMALS, pa.decimal64(12, 3)),
+    "decimal256": pa.array(DECIMALS, pa.decimal256(60, 30)),
+    "sliced decimal": pa.array([Decimal(9), *DECIMALS], pa.decimal128(9, 2))[1:],
+    "sliced": pa.array([None] * 11 + Y + [None])[11:16],
+    "chunks": pa.chunked_array([[], pa.array([0, *Y])[1:4], [], Y[3:]], pa.int64()),
+    "dictionary": pa.array(Y).dictionary_encode(),
+    "run-end": pa.RunEndEncodedArray.from_arrays([1, 2, 3, 4, 5], Y),
+}
+
+
+@pytest.mark.parametrize("kind", ARROW)
+def test_arrow_encodings(kind):
+    assert_scores(pa.table({"y": ARROW[kind], "p": P}))
+
+
+def test_sliced_booleans():
+    y = [True, False, None, True, True]
+    assert_scores(pa.table({"y": pa.array([False] * 13 + y)[13:], "p": P}), y)
+
+
+@pytest.mark.parametrize(
+    "y",
+    [
+        *(pd.Series(Y, dtype=t) for t in ["Int8", "UInt64", "Float32", "int16[pyarrow]", object]),
+        *(pd.Series(Y, dtype=float).astype(t) for t in ["f2", np.longdouble, "Sparse[float]"]),
+        pd.Series(np.array(Y, ">f8")),
+        pd.Series(DECIMALS),
+        pd.Series([True, np.float32(2), pd.NA, Fraction(4), Decimal(8)]),
+        pd.Series([1, 2, Decimal("NaN"), 4, 8]),
+        pd.Series(pd.arrays.FloatingArray(np.array(Y, float), np.zeros(5, bool))),
+    ],
+    ids=lambda y: str(y.dtype),
+)
+def test_pandas_types(y):
+    assert_scores(pd.DataFrame({"y": y, "p": P}))
+
+
+@pytest.mark.parametrize("start", [2**62, -(2**63), 2**64 - 9])
+def test_object_integers_keep_all_their_bits(start):
+    y, p = ([v and v + start for v in own] for own in (Y, P))
+    assert_scores(pd.DataFrame({"y": y, "p": p}, dtype=object), y, p)
+
+
+@pytest.mark.parametrize("kind", [pl.Int128, pl.UInt128, pl.Float16, pl.Decimal(20, 4)], ids=str)
+def test_polars_types(kind):
+    assert_scores(pl.DataFrame({"y": pl.Series(Y).cast(kind), "p": P}))
+
+
+@pytest.mark.parametrize("kind", ["float64", "float32", "int16", "bool", "Int64", "boolean"])
+@pytest.mark.parametrize("rows", [np.s_[::-1], np.s_[5::3], np.s_[-2::-2]], ids=str)
+def test_strided_and_reversed(kind, rows):
+    matrix = (
+        np.random.default_rng(0)
+        .integers(0, 2, (2500, 3))
+        .astype(kind.lower()[:7].removesuffix("ean"))
+    )
+    frame = pd.DataFrame(matrix, columns=["y", "other", "p"], copy=False)
+    if kind in ("Int64", "boolean"):
+        frame = frame.astype(kind).mask(frame["other"] == 0)
+    frame = frame.iloc[rows]
+    found = columns(frame)
+    assert_scores(frame, found["y"], found["p"])
+
+
+def test_an_all_null_column(source):
+    found = columns(accessor(source({"y": [1, 2], "p": pa.nulls(2)})).score("y", ["p"]))
+    assert (found["r2"], found["n"], found["n_dropped"]) == ([None], [0], [2])
+
+
+@pytest.mark.parametrize(
+    "p",
+    [["1", "2"], pa.array(["1", "2"]).dictionary_encode(), [date(2020, 1, 1)] * 2, [[1], [2]]],
+    ids=["text", "categorical", "date", "list"],
+)
+def test_other_types_are_refused(source, p):
+    with pytest.raises(ColumnError, match=r"'p' has type \w.*not numbers. Convert it with"):
+        columns(accessor(source({"y": [1, 2], "p": p})).score("y", ["p"]))
+
+
+@pytest.mark.parametrize("p", [[1, "2"], [1j, 2], pd.to_timedelta([1, 2])], ids=str)
+def test_other_pandas_types_are_refused(p):
+    with pytest.raises(ColumnError, match="'p' has type"):
+        R2(pd.DataFrame({"y": [1, 2], "p": p})).score("y", "p")
