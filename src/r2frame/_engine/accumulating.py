@@ -7,47 +7,44 @@ about its mean.
 
 import numpy as np
 
-from r2frame._engine.columns import ColumnSet, address
+from r2frame._engine.columns import FLOAT, address
 from r2frame._engine.grouping import Part
-from r2frame._engine.jit import (
-    BLOCK,
-    Array,
-    address_of,
-    helper,
-    inlined,
-    kernel,
-    prefetch,
-    reduction,
-    view,
-)
-from r2frame._engine.key_table import next_capacity
+from r2frame._engine.jit import BLOCK, Array, helper, inlined, kernel, reduction
+from r2frame._engine.key_table import CODE_PADDING
 from r2frame._engine.layout import (
     ADD,
     ANCHOR,
     ANCHOR_FIELD,
-    ERROR_SQUARES,
     LIMIT,
     SOURCE,
+    SQUARES_FIELD,
     SUBTRACT,
     SUM_FIELD,
     TARGET,
     USED,
     WEIGHT,
-    Y_SQUARES,
-    Y_SUM,
     Layout,
 )
 from r2frame._engine.merging import merge_records
-from r2frame._engine.reading import block_rows, chunk_at, read_floats
+from r2frame._engine.primitives import (
+    add_product_quads,
+    add_quad,
+    address_of,
+    prefetch,
+    unlikely,
+    view,
+)
+from r2frame._engine.reading import LONG_KIND, ColumnSet, block_rows, chunk_at, read_floats
 from r2frame._engine.screening import all_ordinary, ceiling, drop_rows
 from r2frame._engine.sorting import sort_words
 
-# A sum's relative error is under 2**-53 * rows * (its weight / the anchor's weight).
-_ERROR_BUDGET = 4096.0
+# A sum's relative error is under 2**-53 * (rows + _ROUNDINGS) * its weight / the anchor's.
+_ERROR_BUDGET, _ROUNDINGS = 4096.0, 8.0
 _MOST_ROWS = 1024.0
+_MOST_BLOCKS = 256
+_TINY = 1e-60
 _SHORTEST_RUN = 24
 """From this mean length, runs of one key are summed whole, with SIMD."""
-_AHEAD = 32
 
 
 @inlined
@@ -71,68 +68,108 @@ def _compute(steps: Array, factors: Array, start: int, stop: int) -> None:
                 out[i] = a[i] * b[i]
 
 
+@inlined
+def _limit(support: float, weighted: bool) -> float:
+    """What rows * weight may reach, or without weights the rows, about an anchor of some weight."""
+    budget = _ERROR_BUDGET * support
+    return budget if weighted else min(_MOST_ROWS, np.sqrt(budget))
+
+
 @helper
-def _spill(record: Array, centred: Array, out: Array) -> None:
+def _extend(record: Array, centred: Array, weighted: bool) -> bool:
+    """Let a full record take four times the rows, if its anchors turned out near the means."""
+    weight, rows = record[WEIGHT], record[USED] if weighted else record[WEIGHT]
+    limit = 16 * rows * weight if weighted else min(_MOST_ROWS, 4 * rows)
+    near = rows < _MOST_ROWS and limit > record[LIMIT]
+    for c in range(len(centred)):
+        pull = record[centred[c, SUM_FIELD]]
+        near &= pull * pull <= 0.75 * weight * record[centred[c, SQUARES_FIELD]]
+    if near:
+        record[LIMIT] = limit
+    return bool(near)
+
+
+@helper
+def _spill(record: Array, centred: Array, weighted: bool, out: Array) -> None:
     for field in range(len(record)):
         out[field], record[field] = record[field], 0.0
-    record[LIMIT] = _ERROR_BUDGET * out[WEIGHT]
+    record[LIMIT] = _limit(out[WEIGHT], weighted)
     for c in range(len(centred)):
         anchor = centred[c, ANCHOR_FIELD]
         record[anchor] = out[anchor] + out[centred[c, SUM_FIELD]] / out[WEIGHT]
 
 
-@helper
+@inlined
 def _scatter_head(
-    records: Array, codes: Array, factors: Array, weight: int, centred: Array, start: int
+    records: Array,
+    codes: Array,
+    factors: Array,
+    weight: int,
+    centred: Array,
+    start: int,
+    weighted: bool,
 ) -> int:
-    """Add rows to the fields that every record has, up to a row whose record must be spilled."""
-    n = len(codes)
-    y, pred, w = _rows(factors, 0, 0, n), _rows(factors, 1, 0, n), _rows(factors, weight, 0, n)
-    base, stride = address_of(records), records.strides[0]
+    """Add rows to the fields that every record has, up to a row whose record must be spilled.
+
+    Without weights, WEIGHT counts the rows and USED is left for later.
+    """
+    n, base, stride = len(codes), address_of(records), records.strides[0]
+    y, pred, weights = (
+        _rows(factors, 0, 0, n),
+        _rows(factors, 1, 0, n),
+        _rows(factors, weight, 0, n),
+    )
+    ahead = view(address_of(codes) + 4 * CODE_PADDING, n, codes)  # every buffer of codes is padded
     for i in range(np.uint64(start), np.uint64(n)):
-        if i + np.uint64(_AHEAD) < np.uint64(n):
-            prefetch(base + stride * np.int64(codes[i + np.uint64(_AHEAD)]))
-        record = records[codes[i]]
-        used, total = record[USED] + 1, record[WEIGHT] + w[i]
-        if used * total > record[LIMIT] or used > _MOST_ROWS:
-            if used > 1:
+        prefetch(base + stride * np.int64(ahead[i]))
+        record, w = records[codes[i]], weights[i] if weighted else 1.0
+        if weighted:
+            used = record[USED] + 1
+            full = (used + _ROUNDINGS) * (record[WEIGHT] + w) > record[LIMIT] or used > _MOST_ROWS
+        else:
+            full = record[WEIGHT] >= record[LIMIT]
+        if unlikely(full):
+            if record[WEIGHT]:
                 return int(np.int64(i))
-            record[LIMIT] = _ERROR_BUDGET * w[i]
-            for c in range(len(centred)):
-                record[centred[c, ANCHOR_FIELD]] = _rows(factors, centred[c, SOURCE], 0, n)[i]
+            record[LIMIT], record[ANCHOR], c = _limit(w, weighted), y[i], 1
+            while c < len(centred):
+                anchor = _rows(factors, centred[c, SOURCE], 0, n)[i]
+                record[np.uint64(centred[c, ANCHOR_FIELD])] = anchor
+                c += 1
+                prefetch(base)  # keeps this rare loop from being unrolled into the common one
         deviation, error = y[i] - record[ANCHOR], pred[i] - y[i]
-        pull, squared_error = w[i] * deviation, w[i] * error * error
-        record[USED], record[WEIGHT] = used, total
-        record[Y_SUM] += pull
-        record[Y_SQUARES] += pull * deviation
-        record[ERROR_SQUARES] += squared_error
+        if weighted:
+            record[USED] = used
+        pull = w * deviation
+        add_quad(address_of(record) + 8 * WEIGHT, (w, pull, pull * deviation, w * error * error))
     return n
 
 
 @helper
-def _scatter_sums(
-    records: Array, codes: Array, factors: Array, sums: Array, start: int, stop: int
-) -> None:
-    """Add a * b to a field for each of `sums`, four fields per visit to a record."""
-    for s in range(0, len(sums) - 3, 4):
-        f0, f1 = np.uint64(sums[s, 0]), np.uint64(sums[s + 1, 0])
-        f2, f3 = np.uint64(sums[s + 2, 0]), np.uint64(sums[s + 3, 0])
-        a0, b0 = _pair(factors, sums[s], start, stop)
-        a1, b1 = _pair(factors, sums[s + 1], start, stop)
-        a2, b2 = _pair(factors, sums[s + 2], start, stop)
-        a3, b3 = _pair(factors, sums[s + 3], start, stop)
-        for i in range(len(codes)):
-            record = records[codes[i]]
-            t0, t1, t2, t3 = a0[i] * b0[i], a1[i] * b1[i], a2[i] * b2[i], a3[i] * b3[i]
-            record[f0] += t0
-            record[f1] += t1
-            record[f2] += t2
-            record[f3] += t3
-    for s in range(len(sums) & ~3, len(sums)):
-        field = np.uint64(sums[s, 0])
-        a, b = _pair(factors, sums[s], start, stop)
-        for i in range(len(codes)):
-            records[codes[i], field] += a[i] * b[i]
+def _scatter_sums(records: Array, codes: Array, factors: Array, sums: Array, start: int) -> None:
+    """Add a * b to a field for each of `sums`: four adjacent fields of four rows at a time."""
+    n, stride, last = len(codes), records.strides[0], len(sums) - 1
+    for s in range(0, len(sums), 4):
+        # A last quad that is not full repeats its last sum into spare fields.
+        s0, s1, s2, s3 = (
+            sums[s],
+            sums[min(s + 1, last)],
+            sums[min(s + 2, last)],
+            sums[min(s + 3, last)],
+        )
+        lefts = (factors[s0[1]], factors[s1[1]], factors[s2[1]], factors[s3[1]])
+        rights = (factors[s0[2]], factors[s1[2]], factors[s2[2]], factors[s3[2]])
+        base = address_of(records) + 8 * s0[0]
+        for i in range(0, n - 3, 4):
+            at = np.uint64(i)
+            a, b = codes[at], codes[at + np.uint64(1)]
+            c, d = codes[at + np.uint64(2)], codes[at + np.uint64(3)]
+            targets = (base + stride * a, base + stride * b, base + stride * c, base + stride * d)
+            add_product_quads(targets, lefts, rights, start + i)
+    for s in range(len(sums)):
+        left, right = _pair(factors, sums[s], start, start + n)
+        for i in range(n & ~3, n):
+            records[codes[i], sums[s, 0]] += left[i] * right[i]
 
 
 @inlined
@@ -146,7 +183,7 @@ def _weighted_mean(values: Array, w: Array, guess: float) -> float:
     for i in range(len(values)):
         pull += w[i] * _difference(values[i], guess)
         total += w[i]
-    return guess + _quotient(pull, total)
+    return guess + pull / total
 
 
 @inlined
@@ -155,23 +192,31 @@ def _difference(a: float, b: float) -> float:
     return a - b
 
 
-@inlined
-def _quotient(a: float, b: float) -> float:
-    return a / b
-
-
 @reduction
-def _sum_head(record: Array, y: Array, pred: Array, w: Array) -> None:
-    anchor, total, pulls, squares, errors = record[ANCHOR], 0.0, 0.0, 0.0, 0.0
+def _sum_head(
+    y: Array, pred: Array, w: Array | None, anchor: float
+) -> tuple[float, float, float, float]:
+    total, pulls, squares, errors = 0.0, 0.0, 0.0, 0.0
     for i in range(len(y)):
         deviation, error = _difference(y[i], anchor), _difference(pred[i], y[i])
-        total += w[i]
-        pulls += w[i] * deviation
-        squares += w[i] * deviation * deviation
-        errors += w[i] * error * error
-    record[USED] += len(y)
-    record[WEIGHT] += total
-    record[Y_SUM], record[Y_SQUARES], record[ERROR_SQUARES] = pulls, squares, errors
+        weight = 1.0 if w is None else w[i]
+        total += weight
+        pulls += weight * deviation
+        squares += weight * deviation * deviation
+        errors += weight * error * error
+    return total, pulls, squares, errors
+
+
+@helper
+def _add_unscreened(record: Array, y: Array, pred: Array) -> bool:
+    """Add a block to an anchored record straight from memory, if its sums show that was safe."""
+    sums = _sum_head(y, pred, None, record[ANCHOR])
+    rows, pulls, squares, errors = sums
+    safe: bool = _TINY < squares < 1 / _TINY and _TINY < errors < 1 / _TINY
+    safe &= 0 < record[WEIGHT] < _MOST_BLOCKS * BLOCK and 2 * pulls * pulls < rows * squares
+    if safe:
+        add_quad(address_of(record) + 8 * WEIGHT, sums)
+    return safe
 
 
 @reduction
@@ -195,6 +240,18 @@ def _anchor_run(
         values = _rows(factors, centred[c, SOURCE], start, start + len(w))
         record[centred[c, ANCHOR_FIELD]] = _weighted_mean(values, w, values[heaviest])
     record[LIMIT] = 0.0
+
+
+@helper
+def _count_changes(codes: Array) -> int:
+    """How often the code changes, or a count that is too high for runs if it starts that way."""
+    changes = 0
+    for start, stop in ((0, min(32, len(codes) - 1)), (32, len(codes) - 1)):
+        if changes > 16:
+            return len(codes)
+        for i in range(start, stop):
+            changes += codes[np.uint64(i)] != codes[np.uint64(i + 1)]
+    return changes
 
 
 @helper
@@ -243,7 +300,7 @@ def _add_rest(
             a, b = _pair(factors, sums[s], start, stop)
             records[codes[0], sums[s, 0]] += _dot(a, b)
     else:
-        _scatter_sums(records, codes, factors, sums, start, stop)
+        _scatter_sums(records, codes, factors, sums, start)
 
 
 @kernel
@@ -252,6 +309,7 @@ def _accumulate(
     row: int,
     stop: int,
     all_codes: Array,
+    one_group: bool,
     weighted: bool,
     count_causes: bool,
     arithmetic: Array,
@@ -259,6 +317,7 @@ def _accumulate(
     products: Array,
     sums: Array,
     records: Array,
+    extreme_groups: Array,
     spills: Array,
     spill_codes: Array,
     n_spills: int,
@@ -277,39 +336,53 @@ def _accumulate(
 
     while row < stop and n_spills <= half:
         n, clean = block_rows(table, row, stop if stop < row + half else row + half), True
+        unscreened = one_group and n_columns == 2 and not len(sums)
         for column in range(n_columns):
             chunk = chunk_at(table, column, row)
-            values = read_floats(chunk, row, n, scratch[column], work[0])
-            factors[column] = address_of(values)
-            clean = clean and all_ordinary(values, ceiling(chunk), column == weight)
+            factors[column] = read_floats(chunk, row, n, scratch[column])
+            unscreened &= chunk[LONG_KIND] == FLOAT
+        if unscreened and _add_unscreened(
+            records[0], _rows(factors, 0, 0, n), _rows(factors, 1, 0, n)
+        ):
+            row += n
+            continue
+        for column in range(n_columns):
+            most = ceiling(chunk_at(table, column, row))
+            clean = clean and all_ordinary(_rows(factors, column, 0, n), most, column == weight)
         codes = all_codes[row - first : row - first + n]
         if not clean:
+            groups = (codes, records, extreme_groups)
             codes = drop_rows(
-                table, row, weighted, count_causes, codes, records, factors, scratch, work, faults
+                table, row, weighted, count_causes, *groups, factors, scratch, work, faults
             )
         row += n
 
         n, changes = len(codes), 0
         if len(sums):
             _compute(arithmetic, factors, 0, n)
-        for i in range(n - 1 if len(records) > 1 else 0):
-            changes += codes[i] != codes[i + 1]
+        if not one_group:
+            changes = _count_changes(codes)
         in_runs, start = changes * _SHORTEST_RUN < n - 8, 0
         while start < n:
             if in_runs:
                 end, full = _run_end(codes, start) if changes else n, start
+            elif weighted:
+                end = full = _scatter_head(records, codes, factors, weight, centred, start, True)
             else:
-                end = full = _scatter_head(records, codes, factors, weight, centred, start)
-                if len(sums) and end > start:
-                    _add_rest(records, codes, factors, centred, products, sums, start, end, in_runs)
-            if full < n and records[codes[full], USED] > 0:
-                _spill(records[codes[full]], centred, spills[n_spills])
+                end = full = _scatter_head(records, codes, factors, weight, centred, start, False)
+            if len(sums) and end > start and not in_runs:
+                _add_rest(records, codes, factors, centred, products, sums, start, end, in_runs)
+            crowded = full < n and records[codes[full], WEIGHT] > 0
+            if crowded and (in_runs or not _extend(records[codes[full]], centred, weighted)):
+                _spill(records[codes[full]], centred, weighted, spills[n_spills])
                 spill_codes[n_spills] = codes[full]
                 n_spills += 1
             if in_runs:
                 record, w = records[codes[start]], _rows(factors, weight, start, end)
+                y, pred = _rows(factors, 0, start, end), _rows(factors, 1, start, end)
                 _anchor_run(record, factors, w, weighted, centred, start)
-                _sum_head(record, _rows(factors, 0, start, end), _rows(factors, 1, start, end), w)
+                add_quad(address_of(record) + 8 * WEIGHT, _sum_head(y, pred, w, record[ANCHOR]))
+                record[USED] = end - start
                 if len(sums):
                     _add_rest(records, codes, factors, centred, products, sums, start, end, in_runs)
             start = end
@@ -325,52 +398,70 @@ def _new_records(count: int, width: int) -> Array:
     return memory[skip : skip + count * width].reshape(count, width)
 
 
-def _merge_spills(layout: Layout, records: Array, spills: Array, codes: Array) -> None:
-    touched = np.unique(codes)
-    segments = sort_words(np.concatenate([codes, touched])[:, None])
-    merged = merge_records(layout, [spills.T, records[touched].T], segments, threads=False)
-    records[touched] = merged.T  # with no LIMIT left, so the next row spills them again
+class _Spills:
+    """One part's spilled records. They are merged often enough to stay about as few as groups."""
+
+    def __init__(self, layout: Layout, rows: int) -> None:
+        room = 2 * max(1, min(rows, 4 * BLOCK, max(64, (1 << 21) // layout.width)))
+        self.records, self.codes = np.empty((room, layout.width)), np.empty(room, np.uint64)
+        self.count = 0
+        self._layout = layout
+        self._held: list[tuple[Array, Array]] = []
+
+    def make_room(self) -> None:
+        if self.count > len(self.codes) // 2:
+            self._held.append(
+                (self.codes[: self.count].copy(), self.records[: self.count].copy().T)
+            )
+            self.count = 0
+            sizes = [len(codes) for codes, _ in self._held]
+            if sum(sizes) > 2 * sizes[0] + len(self.codes):
+                self._held = [self._merged()]
+
+    def add_to(self, records: Array) -> None:
+        if self.count or self._held:
+            self._held.append((self.codes[: self.count], self.records[: self.count].T))
+            touched = np.unique(np.concatenate([codes for codes, _ in self._held]))
+            self._held.append((touched, records[touched].T))
+            records[touched] = self._merged()[1].T
+
+    def _merged(self) -> tuple[Array, Array]:
+        codes = np.concatenate([codes for codes, _ in self._held])
+        parts = [records for _, records in self._held]
+        for records in () if self._layout.weighted else parts:
+            records[USED] = records[WEIGHT]
+        segments = sort_words(codes[:, None])
+        return codes[segments.firsts()], merge_records(self._layout, parts, segments)
 
 
 def accumulate(layout: Layout, values: ColumnSet, part: Part) -> tuple[Array, Array]:
     """A part's records, indexed [field, local code], and the counts of `drop_rows`."""
     rows, program = len(part.span), layout.program
-    records = _new_records(1, layout.width)
-    n_spills, room = 0, 2 * max(1, min(rows, 4 * BLOCK, max(64, (1 << 22) // layout.width)))
-    spills, spill_codes = np.empty((room, layout.width)), np.empty(room, np.uint64)
+    records, extreme_groups = _new_records(1, layout.width), np.zeros(1, np.bool_)
+    spills = _Spills(layout, rows)
     faults = np.zeros(layout.n_columns + 1, np.int64)
-    factors, work = np.empty(layout.n_factors, np.int64), np.empty((3, BLOCK), np.int64)
+    factors, work = np.empty(layout.n_factors, np.int64), np.empty((3, BLOCK + 8), np.int64)
     scratch = np.empty((layout.n_factors, min(rows, BLOCK) + 8))  # padded against cache aliasing
+    known = 0
     for start, stop, codes in part:
         if part.size > len(records):
             old = records
-            records = _new_records(next_capacity(len(old), part.size, rows), layout.width)
-            records[: len(old)] = old
-        row = start
+            records = _new_records(part.capacity, layout.width)
+            records[:known] = old[:known]
+            extreme_groups.resize(len(records), refcheck=False)
+        row, known = start, part.size
         while row < stop:
-            if n_spills > room // 2:
-                _merge_spills(layout, records, spills[:n_spills], spill_codes[:n_spills])
-                n_spills = 0
-            row, n_spills = _accumulate(
-                values.table,
-                row,
-                stop,
-                codes[row - start :],
-                layout.weighted,
-                layout.count_causes,
-                program.arithmetic,
-                program.centred,
-                program.products,
-                program.sums,
-                records,
-                spills,
-                spill_codes,
-                n_spills,
-                faults,
-                factors,
-                scratch,
-                work,
+            spills.make_room()
+            row, spills.count = _accumulate(
+                *(values.table, row, stop, codes[row - start :], part.table is None),
+                *(layout.weighted, layout.count_causes),
+                *(program.arithmetic, program.centred, program.products, program.sums),
+                *(records, extreme_groups, spills.records, spills.codes, spills.count),
+                *(faults, factors, scratch, work),
             )
-    if n_spills:
-        _merge_spills(layout, records, spills[:n_spills], spill_codes[:n_spills])
-    return records[: part.size].T, faults
+    spills.add_to(records)
+    fields = records[: part.size].T
+    if not layout.weighted:
+        fields[USED] = fields[WEIGHT]
+    fields[WEIGHT][extreme_groups[: part.size]] = np.nan  # which no merge undoes
+    return fields, faults

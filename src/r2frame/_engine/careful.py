@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from r2frame._engine.columns import ColumnSet
 from r2frame._engine.grouping import Part
 from r2frame._engine.jit import BLOCK, Array, helper, kernel
 from r2frame._engine.layout import (
@@ -20,7 +19,7 @@ from r2frame._engine.layout import (
     Layout,
 )
 from r2frame._engine.merging import shift
-from r2frame._engine.reading import block_rows, chunk_at, read_with_remainders
+from r2frame._engine.reading import ColumnSet, block_rows, chunk_at, read_with_remainders
 from r2frame._engine.wide import WIDE, numbers
 
 
@@ -49,7 +48,6 @@ def _accumulate(
     result: Array,
     workspace: Array,
     block: Array,
-    spare: Array,
 ) -> None:
     records, factors, distances = numbers(result), numbers(workspace)[0], numbers(workspace)[1]
     first, n_columns = row, block.shape[1]
@@ -59,7 +57,7 @@ def _accumulate(
         n = block_rows(table, row, stop)
         for column in range(n_columns):
             chunk = chunk_at(table, column, row)
-            read_with_remainders(chunk, row, n, block[0, column], block[1, column], spare)
+            read_with_remainders(chunk, row, n, block[0, column], block[1, column])
         for i in range(n):
             place = places[row - first + i]
             if place < 0 or (weighted and not 0 < block[0, weight, i] < np.inf):
@@ -102,10 +100,10 @@ def accumulate_carefully(
     """Wide records, indexed [field, place]. Local code c goes to places[c], or nowhere if -1."""
     records = np.zeros((count, layout.width), WIDE)
     workspace = np.zeros((2, layout.n_factors), WIDE)
-    block, spare = np.empty((2, layout.n_columns, BLOCK)), np.empty(BLOCK, np.int64)
+    block = np.empty((2, layout.n_columns, BLOCK))
     if (places >= 0).any():
         for start, stop, codes in part:
             targets = places.take(codes[: stop - start])
-            arguments = (layout.weighted, *layout.program, records, workspace, block, spare)
+            arguments = (layout.weighted, *layout.program, records, workspace, block)
             _accumulate(values.table, start, stop, targets, *arguments)
     return records.T

@@ -1,6 +1,5 @@
 """Describe numpy and Arrow memory as plain integers, so one compiled kernel reads any of it."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,14 +8,12 @@ import pyarrow as pa
 
 from r2frame._engine.jit import Array
 
-# What a chunk holds. VIEWS is Arrow's string view layout, OFFSETS its classic string layout.
+# What a column holds. VIEWS is Arrow's string view layout, OFFSETS its classic string layout.
 FLOAT, SIGNED, UNSIGNED, BITS, OFFSETS, VIEWS = range(6)
-# How it marks missing values: Arrow's validity bits or pandas' mask bytes.
-NO_NULLS, VALID_BITS, MASK_BYTES = range(3)
 # The fields of a chunk. Row r is item FIRST + STEP * (r - START) of the SIZE items at ADDRESS.
-# For text, TEXT is the bytes (OFFSETS) or a table of each buffer's address and size (VIEWS).
-START, STOP, KIND, WIDTH, ADDRESS, SIZE, FIRST, STEP = range(8)
-NULL_KIND, NULLS, TEXT, TEXT_SIZE = range(8, 12)
+# NULLS, unless 0, is Arrow's validity bits or pandas' mask bytes. For text, TEXT is the bytes
+# (OFFSETS) or a table of each buffer's address and size (VIEWS).
+START, STOP, ADDRESS, SIZE, FIRST, STEP, NULLS, TEXT, TEXT_SIZE = range(9)
 
 # Python objects count as their addresses.
 _NUMPY_KINDS = {"f": FLOAT} | dict.fromkeys("iMm", SIGNED) | dict.fromkeys("ubO", UNSIGNED)
@@ -46,6 +43,7 @@ class Column:
     """Chunks that kernels can read in place."""
 
     kind: int
+    width: int
     chunks: list[tuple[int, ...]]
     nullable: bool
     source: Any
@@ -75,13 +73,13 @@ def from_numpy(values: Array, mask: Array | None = None) -> Column:
     step = values.strides[0] // width
     reach = abs(step) * (rows - 1)
     first = reach if step < 0 else 0
-    nulls = (NO_NULLS, 0)
+    nulls = 0
     if mask is not None:
         mask = np.ascontiguousarray(mask)
-        nulls = (MASK_BYTES, address(mask))
+        nulls = address(mask)
     lowest = address(values) - first * width
-    chunk = (0, rows, kind, width, lowest, reach + 1, first, step, *nulls, 0, 0)
-    return Column(kind, [chunk], mask is not None, values, mask, dtype.kind in "Mm")
+    chunk = (0, rows, lowest, reach + 1, first, step, nulls, 0, 0)
+    return Column(kind, width, [chunk], mask is not None, values, mask, dtype.kind in "Mm")
 
 
 def constant(value: float, rows: int) -> Column:
@@ -95,15 +93,16 @@ def is_readable(arrow_type: pa.DataType) -> bool:
 def from_arrow(values: pa.ChunkedArray) -> Column:
     """Describe an array of a type that `is_readable`."""
     kind, width = _ARROW_KINDS[values.type.id]
-    chunks, held, start, nullable = [], [], 0, False
+    chunks: list[tuple[int, ...]] = []
+    held, start, nullable = [], 0, False
     for array in values.chunks:
         rows = len(array)
         if not rows:
             continue
         valid, data, *texts = array.buffers()
-        nulls, text = (NO_NULLS, 0), (0, 0)
+        nulls, text = 0, (0, 0)
         if array.null_count:
-            nulls, nullable = (VALID_BITS, valid.address), True
+            nulls, nullable = valid.address, True
         if texts:
             places = [(part.address, part.size) if part else (0, 0) for part in texts]
             text = places[0]
@@ -112,9 +111,9 @@ def from_arrow(values: pa.ChunkedArray) -> Column:
                 text = (address(held[-1]), held[-1].size)
         size = data.size // max(width, 1)
         place = (data.address, size, array.offset, 1)
-        chunks.append((start, start + rows, kind, width, *place, *nulls, *text))
+        chunks.append((start, start + rows, *place, nulls, *text))
         start += rows
-    return Column(kind, chunks, nullable, values, held)
+    return Column(kind, width, chunks, nullable, values, held)
 
 
 def to_arrow(values: Array, missing: Array | None = None) -> pa.Array:
@@ -124,19 +123,3 @@ def to_arrow(values: Array, missing: Array | None = None) -> pa.Array:
         valid = pa.py_buffer(np.packbits(~missing, bitorder="little"))
     data = pa.py_buffer(np.ascontiguousarray(values))
     return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [valid, data])
-
-
-class ColumnSet:
-    """Columns of one length as one integer table, which lives as long as their memory.
-
-    Row c of the table gives the range of later rows that are column c's chunks.
-    """
-
-    def __init__(self, columns: Sequence[Column]) -> None:
-        self.columns = columns
-        heads, chunks = [], []
-        for column in columns:
-            first = len(columns) + len(chunks)
-            heads.append((first, first + len(column.chunks)) + (0,) * (TEXT_SIZE - 1))
-            chunks += column.chunks
-        self.table = np.array(heads + chunks, np.int64)

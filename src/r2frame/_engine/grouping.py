@@ -1,22 +1,23 @@
 """One pass that codes a batch's keys on all threads, and the order of the groups it found."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import Generic, TypeVar
 
 import numpy as np
 
 from r2frame._engine.columns import Column
-from r2frame._engine.jit import Array
-from r2frame._engine.key_table import KeyTable
-from r2frame._engine.key_words import Packing
+from r2frame._engine.jit import BLOCK, Array
+from r2frame._engine.key_table import CODE_PADDING, KeyTable
+from r2frame._engine.key_words import OutsideSample, Packing
 from r2frame._engine.sorting import Segments, sort_words
 from r2frame._engine.threads import MORSEL, Span, run, split
 
 Result = TypeVar("Result")
 Other = TypeVar("Other")
 
-_ZEROS = np.zeros(MORSEL, np.uint32)
+_ZEROS = np.zeros(MORSEL + CODE_PADDING, np.uint32)
 
 
 class Part:
@@ -30,6 +31,13 @@ class Part:
     def size(self) -> int:
         """The number of groups met so far."""
         return self.table.size if self.table else int(not self._keyed)
+
+    @property
+    def capacity(self) -> int:
+        """The number of groups to make room for."""
+        if self.table is None or self.table.size < BLOCK:
+            return max(1, min(len(self.span), 2 * self.size))
+        return self.table.capacity
 
     def __iter__(self) -> Iterator[tuple[int, int, Array]]:
         for start, stop in self.span.morsels():
@@ -45,9 +53,12 @@ class Grouping(Generic[Result]):
     """Runs `task` on each part of a batch. Without keys, all rows are one group."""
 
     def __init__(self, keys: Sequence[Column], rows: int, task: Callable[[Part], Result]) -> None:
-        packing = Packing(keys) if keys and rows else None
-        self.parts = [Part(packing, span, bool(keys)) for span in split(rows)]
-        self.results = run(task, self.parts)
+        for sample in (True, False):
+            packing = Packing(keys, sample) if keys and rows else None
+            self.parts = [Part(packing, span, bool(keys)) for span in split(rows)]
+            with suppress(OutsideSample):
+                self.results = run(task, self.parts)
+                break
         self.segments: Segments
         """The parts' local groups, numbered in one sequence, arranged in sorted groups."""
         if packing:

@@ -20,14 +20,14 @@ NO_TARGET, LACKING = 8, 9
 
 SUBTRACT, ADD, MULTIPLY = range(3)
 # The columns of `Program.centred`.
-TARGET, SOURCE, ANCHOR_FIELD, SUM_FIELD = range(4)
+TARGET, SOURCE, ANCHOR_FIELD, SUM_FIELD, SQUARES_FIELD = range(5)
 
 
 class Program(NamedTuple):
     arithmetic: Array
     """(target, a, b, operation) on factors that need no anchor."""
     centred: Array
-    """(TARGET, SOURCE, ANCHOR_FIELD, SUM_FIELD) of each centred factor, y first."""
+    """(TARGET, SOURCE, ANCHOR_FIELD, SUM_FIELD, SQUARES_FIELD) of each centred factor, y first."""
     products: Array
     """(target, a, b, MULTIPLY), after centring."""
     sums: Array
@@ -47,7 +47,10 @@ class Layout:
         self.weighted, self.count_causes = weighted, count_causes
         self.one = self.n_columns
         self.n_factors = self.n_columns + 1
-        self.width = LACKING + 1 if count_causes else ERROR_SQUARES + 1
+        self.width = ERROR_SQUARES + 1
+        self._spare: dict[str, list[int]] = {"anchors": [], "sums": []}
+        for _ in (NO_TARGET, LACKING) if count_causes else ():
+            self._new_field("anchors")
         self.doubt: Callable[[Array], Array] | None = None
         """Given records in float64, marks those that a verb needs more digits of."""
         self.anchors: dict[int, int] = {}
@@ -71,9 +74,12 @@ class Layout:
         self.n_factors += 1
         return self.n_factors - 1
 
-    def _new_field(self) -> int:
-        self.width += 1
-        return self.width - 1
+    def _new_field(self, kind: str) -> int:
+        """Fields come in fours of one kind, since four sums are added in one instruction."""
+        if not self._spare[kind]:
+            self._spare[kind] += range(self.width, self.width + 4)
+            self.width += 4
+        return self._spare[kind].pop(0)
 
     def _monomial(self, factors: tuple[int, ...], weight_power: int) -> tuple[int, ...]:
         return tuple(sorted(self._weight * weight_power + factors))
@@ -93,8 +99,8 @@ class Layout:
     def centre(self, factor: int) -> int:
         if factor not in self._centred:
             centred = self._centred[factor] = self._new_factor()
-            self.anchors[centred] = self._new_field()
-            self.add(centred)
+            self.anchors[centred] = self._new_field("anchors")
+            self.add(centred, centred)
         return self._centred[factor]
 
     def add(self, *factors: int, weight_power: int = 1) -> None:
@@ -102,7 +108,7 @@ class Layout:
         monomial = self._monomial(factors, weight_power)
         if monomial in self._fields:
             return
-        field = self._fields[monomial] = self._new_field()
+        field = self._fields[monomial] = self._new_field("sums")
         half = (len(monomial) + 1) // 2
         self._sums.append((field, self._product(monomial[:half]), self._product(monomial[half:])))
         for at, factor in enumerate(factors):
@@ -122,10 +128,13 @@ class Layout:
 
     @cached_property
     def program(self) -> Program:
-        centred = [(c, raw, self.anchors[c], self.field(c)) for raw, c in self._centred.items()]
+        centred = [
+            (c, raw, self.anchors[c], self.field(c), self.field(c, c))
+            for raw, c in self._centred.items()
+        ]
         return Program(
             _table([(target, *step) for step, target in self._arithmetic.items()], 4),
-            _table(centred, 4),
+            _table(centred, 5),
             _table([(target, *pair, MULTIPLY) for pair, target in self._products.items()], 4),
             _table(self._sums, 3),
             _table(self._shifts(), 3),

@@ -20,8 +20,9 @@ from r2frame._engine.wide import numbers, real, root
 
 _COLLINEAR = 1e-10**2
 _WIDE_NOISE = 1e-28
-_TRUSTED = 1e-4
-"""float64 cross-products will do while each column keeps this share of its sum of squares."""
+# float64 cross-products will do while each predictor, and y, keeps this share of its sum of
+# squares after the columns before it.
+_TRUSTED, _TRUSTED_Y = 3e-3, 1e-4
 
 # The rows of `Solution.groups`. Norms are square roots of sums of squares, and cannot overflow.
 RANK, RESIDUAL_NORM, TOTAL_NORM, UNEXPLAINED, UNEXPLAINED_UNCENTRED, F_RATIO = range(6)
@@ -84,7 +85,8 @@ def _check_pivots(
         for i in range(size):
             for j in range(i + 1):
                 matrix[i, j] = records[np.uint64(fields[i, j]), np.uint64(cell)]
-            floors[i] = _TRUSTED * (matrix[i, i] - matrix[i, 0] / matrix[0, 0] * matrix[i, 0])
+            share = _TRUSTED if i < size - 1 else _TRUSTED_Y
+            floors[i] = share * (matrix[i, i] - matrix[i, 0] / matrix[0, 0] * matrix[i, 0])
         floors[0] = 0.0
         _decompose(matrix, size, floors, lines[1])
         for i in range(1, size):

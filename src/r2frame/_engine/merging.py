@@ -1,20 +1,20 @@
 """Merge records. Threads, stream batches, Dask partitions and clusters all come through here."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from r2frame._engine.columns import address
-from r2frame._engine.jit import Array, inlined, kernel, prefetch, view
-from r2frame._engine.layout import ANCHOR_FIELD, LIMIT, SUM_FIELD, USED, WEIGHT, Layout
+from r2frame._engine.jit import BLOCK, Array, inlined, kernel
+from r2frame._engine.layout import ANCHOR_FIELD, SUM_FIELD, USED, WEIGHT, Layout
+from r2frame._engine.primitives import prefetch, view
 from r2frame._engine.sorting import Segments, offsets
 from r2frame._engine.threads import for_each_morsel
-from r2frame._engine.wide import numbers
+from r2frame._engine.wide import WIDE, numbers
 
-_LONGEST_SUM = 256
+_LONGEST_SUM = 64
 """Longer segments merge in stages, so that rounding errors do not pile up."""
-_AHEAD = 16
+_AHEAD = 32
 # A source of records: its first record's number, its address and its strides in bytes.
 _FIRST, _ADDRESS, _FIELD_STRIDE, _RECORD_STRIDE = range(4)
 
@@ -37,11 +37,6 @@ def _locate(sources: Array, item: int) -> tuple[int, int]:
     return place, sources[at, _FIELD_STRIDE]
 
 
-@inlined
-def _read(place: tuple[int, int], field: int, like: Array) -> Any:
-    return view(place[0] + field * place[1], 1, like)[0]
-
-
 @kernel
 def _merge(
     sources: Array,
@@ -54,68 +49,64 @@ def _merge(
     result: Array,
     workspace: Array,
 ) -> None:
-    out, work = numbers(result), numbers(workspace)
-    record, total, anchors, distances = work[0], work[1], work[2], work[3]
+    out, members = numbers(result), numbers(workspace)
+    width, anchors, distances = members.shape[1], members[-1], members[-2]
     for group in range(np.uint64(first), np.uint64(stop)):
-        begin, end = np.uint64(starts[group]), np.uint64(starts[group + np.uint64(1)])
-        for at in range(begin + np.uint64(_AHEAD), end + np.uint64(_AHEAD)):
-            if at < len(order):
-                prefetch(_locate(sources, order[at])[0])
-        heaviest = _locate(sources, order[begin])
-        if end - begin == 1:
-            for field in range(len(record)):
-                out[field, group] = _read(heaviest, field, record)
-            continue
-
-        # The new anchors are the means, found as small distances from the heaviest record's.
-        weight = _read(heaviest, WEIGHT, record)
-        for at in range(begin + np.uint64(1), end):
-            place = _locate(sources, order[at])
-            weight += _read(place, WEIGHT, record)
-            if _read(place, WEIGHT, record) > _read(heaviest, WEIGHT, record):
-                heaviest = place
-        for c in range(len(centred)):
-            anchor, pull = _read(heaviest, centred[c, ANCHOR_FIELD], record), 0.0
-            for at in range(begin, end):
-                place = _locate(sources, order[at])
-                distance = _read(place, centred[c, ANCHOR_FIELD], record) - anchor
-                pull += distance * _read(place, WEIGHT, record)
-                pull += _read(place, centred[c, SUM_FIELD], record)
-            anchors[c] = anchor + pull / weight if weight > 0.0 else anchor
-
-        for at in range(begin, end):
-            place = _locate(sources, order[at])
-            for field in range(len(record)):
-                record[field] = _read(place, field, record)
-            if record[USED] > 0.0:
-                for c in range(len(centred)):
-                    distances[c] = record[np.uint64(centred[c, ANCHOR_FIELD])] - anchors[c]
-                shift(record, distances, shifts)
-            for field in range(len(record)):
-                total[field] = total[field] + record[field] if at != begin else record[field]
-        total[LIMIT] = 0.0
-        for c in range(len(centred)):
-            total[np.uint64(centred[c, ANCHOR_FIELD])] = anchors[c]
-        for field in range(len(record)):
-            out[field, group] = total[field]
+        begin = starts[group]
+        count = starts[group + np.uint64(1)] - begin
+        for k in range(count):
+            if begin + k + _AHEAD < len(order):
+                prefetch(_locate(sources, order[np.uint64(begin + k + _AHEAD)])[0])
+            place, stride = _locate(sources, order[np.uint64(begin + k)])
+            for quad in range(width >> 2):  # in fours, short loops need no remainder
+                for i in range(4):
+                    item = view(place + (4 * quad + i) * stride, 1, anchors)[0]
+                    members[k, np.uint64(4 * quad + i)] = item
+        total = members[0]
+        if count > 1 or result.itemsize > 8:  # a wide mean has more digits than its offset
+            # The new anchors are the means, found as small distances from the heaviest record's.
+            weight, heaviest = 0.0, 0
+            for k in range(count):
+                weight += members[k, WEIGHT]
+                heavier = members[k, WEIGHT] > members[np.uint64(heaviest), WEIGHT]
+                heaviest = k if heavier else heaviest
+            for c in range(len(centred)):
+                field, sums = np.uint64(centred[c, ANCHOR_FIELD]), np.uint64(centred[c, SUM_FIELD])
+                anchor, pull = members[np.uint64(heaviest), field], 0.0
+                for k in range(count):
+                    pull += (members[k, field] - anchor) * members[k, WEIGHT] + members[k, sums]
+                anchors[c] = anchor + pull / weight if weight > 0.0 else anchor
+            for k in range(count):
+                record = members[k]
+                if record[USED] > 0.0:
+                    for c in range(len(centred)):
+                        distances[c] = record[np.uint64(centred[c, ANCHOR_FIELD])] - anchors[c]
+                    shift(record, distances, shifts)
+                for quad in range(width >> 2 if k else 0):
+                    for i in range(4):
+                        total[np.uint64(4 * quad + i)] += record[np.uint64(4 * quad + i)]
+            for c in range(len(centred)):
+                total[np.uint64(centred[c, ANCHOR_FIELD])] = anchors[c]
+        for quad in range(width >> 2):
+            for i in range(4):
+                out[np.uint64(4 * quad + i), group] = total[np.uint64(4 * quad + i)]
 
 
-def merge_records(
-    layout: Layout, parts: Sequence[Array], segments: Segments, *, threads: bool = True
-) -> Array:
+def merge_records(layout: Layout, parts: Sequence[Array], segments: Segments) -> Array:
     """One record per segment. Arrays are indexed [field, record]; `parts` count as one."""
     order, starts = segments.order, segments.starts
-    if len(parts) == 1 and len(order) == len(segments):
+    if len(parts) == 1 and len(order) == len(segments) <= BLOCK and parts[0].dtype != WIDE:
         return parts[0][:, order]
-    if len(order) - len(segments) >= _LONGEST_SUM and segments.sizes().max() > _LONGEST_SUM:
+    longest = int(segments.sizes().max())
+    if longest > _LONGEST_SUM:
         stages = offsets(-(-segments.sizes() // _LONGEST_SUM))
         within = np.arange(stages[-1]) - np.repeat(stages[:-1], np.diff(stages))
         cuts = np.append(
             np.repeat(starts[:-1], np.diff(stages)) + _LONGEST_SUM * within, len(order)
         )
-        staged = merge_records(layout, parts, Segments(order, cuts), threads=threads)
+        staged = merge_records(layout, parts, Segments(order, cuts))
         rest = Segments(np.arange(stages[-1]), stages)
-        return merge_records(layout, [staged], rest, threads=threads)
+        return merge_records(layout, [staged], rest)
 
     described, first = [], 0
     for part in parts:
@@ -126,11 +117,8 @@ def merge_records(
 
     # `parts` is bound here so that it outlives a caller who leaves by Ctrl-C.
     def merge(start: int, stop: int, _held: object = parts) -> None:
-        workspace = np.empty((4, layout.width), out.dtype)
+        workspace = np.empty((longest + 2, layout.width), out.dtype)
         _merge(sources, order, starts, start, stop, program.centred, program.shifts, out, workspace)
 
-    if threads:
-        for_each_morsel(merge, len(segments), cost=layout.width)
-    else:
-        merge(0, len(segments))
+    for_each_morsel(merge, len(segments), cost=layout.width * len(order) / len(segments))
     return out

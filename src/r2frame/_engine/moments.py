@@ -9,11 +9,12 @@ import numpy as np
 
 from r2frame._engine.accumulating import accumulate
 from r2frame._engine.careful import accumulate_carefully
-from r2frame._engine.columns import Column, ColumnSet
+from r2frame._engine.columns import Column
 from r2frame._engine.grouping import Grouping, Part
 from r2frame._engine.jit import Array
 from r2frame._engine.layout import WEIGHT, Layout
 from r2frame._engine.merging import merge_records
+from r2frame._engine.reading import ColumnSet
 from r2frame._engine.scaled import Scaled
 from r2frame._engine.sorting import Segments
 from r2frame._engine.wide import widen

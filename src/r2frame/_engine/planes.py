@@ -10,11 +10,18 @@ from typing import Any
 
 import numpy as np
 
-from r2frame._engine.columns import Column, ColumnSet
+from r2frame._engine.columns import Column
 from r2frame._engine.grouping import Grouping, Part
-from r2frame._engine.jit import BLOCK, Array, address_of, kernel, local_floats, prefetch, view
+from r2frame._engine.jit import BLOCK, Array, kernel
 from r2frame._engine.least_squares import CENTRED, TOTAL_NORM, Solution
-from r2frame._engine.reading import block_rows, chunk_at, read_floats, read_with_remainders
+from r2frame._engine.primitives import address_of, local_floats, prefetch, view
+from r2frame._engine.reading import (
+    ColumnSet,
+    block_rows,
+    chunk_at,
+    read_floats,
+    read_with_remainders,
+)
 from r2frame._engine.threads import for_each_morsel
 
 _MOST_UNROLLED = 8
@@ -112,10 +119,8 @@ def _evaluate(
         for column in range(len(addresses)):
             chunk, values = chunk_at(table, column, row), block[0, column]
             if exact:
-                read_with_remainders(chunk, row, n, values, block[1, column], spare)
-            else:
-                values = read_floats(chunk, row, n, values, spare)
-            addresses[column] = address_of(values)
+                read_with_remainders(chunk, row, n, values, block[1, column])
+            addresses[column] = address_of(values) if exact else read_floats(chunk, row, n, values)
         for i in range(n):
             spare[i] = cells[codes[np.uint64(row - first + i)]]
         weights = view(addresses[len(addresses) - 1], n, np.float64)

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from r2frame._engine.columns import Column, from_arrow, from_numpy
 
@@ -26,6 +25,8 @@ def ranks(values: pa.ChunkedArray) -> Column:
         return from_numpy(np.fromiter(map(places.__getitem__, items), np.int64, len(items)))
     if not len(values):
         return from_numpy(np.empty(0, np.int64))
+    import pyarrow.compute as pc  # slow to import, and seldom needed
+
     encoded = values.dictionary_encode()
     levels = without_views(pa.chunked_array([encoded.chunks[-1].dictionary]))
     level_ranks = pc.rank(levels, tiebreaker="dense")

@@ -1,5 +1,9 @@
 """Read a block of any column as 64-bit numbers, in place where the memory allows."""
 
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any
+
 import numpy as np
 
 from r2frame._engine.columns import (
@@ -7,26 +11,30 @@ from r2frame._engine.columns import (
     BITS,
     FIRST,
     FLOAT,
-    KIND,
-    MASK_BYTES,
-    NO_NULLS,
-    NULL_KIND,
     NULLS,
+    OFFSETS,
     SIGNED,
     SIZE,
     START,
     STEP,
     STOP,
+    TEXT_SIZE,
     UNSIGNED,
-    WIDTH,
+    VIEWS,
     Column,
-    ColumnSet,
 )
-from r2frame._engine.jit import BLOCK, Array, helper, inlined, kernel, view
+from r2frame._engine.jit import BLOCK, Array, helper, inlined, kernel, routine
+from r2frame._engine.primitives import address_of, call, view
 from r2frame._engine.threads import for_each_morsel
+
+# A `ColumnSet` adds to each chunk's fields: the routines that read its items and fill its nulls,
+# and its kind if it holds 64-bit integers, which float64 can round, or else FLOAT.
+_READ, _FILL, LONG_KIND, CHUNK_FIELDS = range(TEXT_SIZE + 1, TEXT_SIZE + 5)
 
 EXACT_INTEGERS = 2.0**53
 """From here on, float64 cannot hold every integer."""
+_NAN_BITS = 0x7FF8 << 48
+_Routine = Callable[..., int]
 
 
 @helper
@@ -60,121 +68,176 @@ def item_at(chunk: Array, row: int) -> int:
     return item
 
 
-@inlined
-def _bit(bits: Array, at: int) -> int:
-    bit: int = (np.int64(bits[np.uint64(at >> 3)]) >> (at & 7)) & 1
-    return bit
+def _item_reader(source: Any, target: Any) -> _Routine:
+    in_place = source is target
+
+    def read(place: int, row: int, n: int, out: int) -> int:
+        chunk = view(place, CHUNK_FIELDS, np.int64)
+        at, step = item_at(chunk, row), chunk[STEP]
+        items, converted = view(chunk[ADDRESS], chunk[SIZE], source), view(out, n, target)
+        if in_place and step == 1 and not chunk[NULLS]:
+            return int(address_of(items[at:]))
+        for i in range(n):
+            converted[i] = items[np.uint64(at + i * step)]
+        return out
+
+    return read
 
 
-@helper
-def fill_nulls(chunk: Array, row: int, n: int, out: Array, filler: float) -> None:
-    """Overwrite the items of `out` whose rows are null."""
-    if chunk[NULL_KIND] == MASK_BYTES:
+def _bit_reader(target: Any) -> _Routine:
+    def read(place: int, row: int, n: int, out: int) -> int:
+        chunk = view(place, CHUNK_FIELDS, np.int64)
+        at, bits = item_at(chunk, row), view(chunk[ADDRESS], chunk[SIZE], np.uint8)
+        converted = view(out, n, target)
+        for i in range(n):
+            converted[i] = (np.int64(bits[np.uint64((at + i) >> 3)]) >> ((at + i) & 7)) & 1
+        return out
+
+    return read
+
+
+def _length_reader(item: Any, views: bool) -> _Routine:
+    def read(place: int, row: int, n: int, out: int) -> int:
+        chunk = view(place, CHUNK_FIELDS, np.int64)
+        at, lengths = item_at(chunk, row), view(out, n, np.int64)
+        items = view(chunk[ADDRESS], chunk[SIZE] << views, item)
+        for i in range(n):
+            if views:
+                lengths[i] = items[np.uint64(2 * (at + i))] & 0x7FFFFFFF
+            else:
+                lengths[i] = items[np.uint64(at + i + 1)] - items[np.uint64(at + i)]
+        return out
+
+    return read
+
+
+def _mask_filler() -> _Routine:
+    def fill(place: int, row: int, n: int, out: int, filler: int) -> int:
+        chunk, words = view(place, CHUNK_FIELDS, np.int64), view(out, n, np.int64)
         mask = view(chunk[NULLS] + row - chunk[START], n, np.uint8)
         for i in range(n):
-            out[i] = filler if mask[i] else out[i]
-    elif chunk[NULL_KIND] != NO_NULLS:
+            words[i] = filler if mask[i] else words[i]
+        return out
+
+    return fill
+
+
+def _validity_filler() -> _Routine:
+    def fill(place: int, row: int, n: int, out: int, filler: int) -> int:
+        chunk, words = view(place, CHUNK_FIELDS, np.int64), view(out, n, np.int64)
         at = item_at(chunk, row)
         bits = view(chunk[NULLS], (at + n + 7) >> 3, np.uint8)
-        for first in range(0, n, 56):  # 56 bits at any offset fit one word
-            count = n - first if n - first < 56 else 56
-            word, byte = 0, (at + first) >> 3
-            for j in range(((at + first + count + 7) >> 3) - byte):
-                word |= np.int64(bits[np.uint64(byte + j)]) << (8 * j)
-            word >>= (at + first) & 7
-            for i in range(count):
-                place = np.uint64(first + i)
-                out[place] = out[place] if (word >> i) & 1 else filler
+        for byte in range(at >> 3, len(bits)):
+            valid, first = np.int64(bits[np.uint64(byte)]), 8 * byte - at
+            if 0 <= first <= n - 8:
+                for i in range(8):
+                    own = np.uint64(first + i)
+                    words[own] = _choose((valid >> i) & 1, words[own], filler)
+            else:
+                for i in range(max(0, -first), min(8, n - first)):
+                    words[first + i] = _choose((valid >> i) & 1, words[first + i], filler)
+        return out
+
+    return fill
+
+
+@inlined
+def _choose(bit: int, if_set: int, if_clear: int) -> int:
+    return (if_set & -bit) | (if_clear & (bit - 1))
+
+
+@cache
+def _reader(kind: int, width: int, floats: bool) -> int:
+    target = np.float64 if floats or kind == FLOAT else np.int64
+    if kind == BITS:
+        return routine(_bit_reader, target)
+    if kind >= OFFSETS:
+        return routine(_length_reader, np.int32 if width == 4 else np.int64, kind == VIEWS)
+    letter: str = (
+        "f" if kind == FLOAT else "i" if kind == SIGNED or (width, floats) == (8, False) else "u"
+    )
+    source: Any = np.dtype(f"{letter}{width}").type
+    return routine(_item_reader, source, target)
+
+
+class ColumnSet:
+    """Columns of one length as one integer table, which lives as long as their memory.
+
+    Row c of the table gives the range of later rows that are column c's chunks. Values are read
+    as floats. Keys are read as floats if they are, as lengths if they are text, else as int64.
+    """
+
+    def __init__(self, columns: Sequence[Column], keys: bool = False) -> None:
+        self.columns = columns
+        heads = []
+        chunks: list[tuple[int, ...]] = []
+        for column in columns:
+            first, fill = len(columns) + len(chunks), 0
+            if column.nullable:
+                is_masked = isinstance(column.source, np.ndarray)
+                fill = routine(_mask_filler if is_masked else _validity_filler)
+            long_kind = column.kind if column.width == 8 else FLOAT
+            added = (_reader(column.kind, column.width, not keys), fill, long_kind)
+            heads.append((first, first + len(column.chunks)) + (0,) * (CHUNK_FIELDS - 2))
+            chunks += [chunk + added for chunk in column.chunks]
+        self.table = np.array(heads + chunks, np.int64)
+
+
+@inlined
+def read(chunk: Array, row: int, n: int, out: int) -> int:
+    """The address of some rows as 64-bit items: `out`, unless they can stay where they are."""
+    return int(call(chunk[_READ], (address_of(chunk), row, n, out)))
+
+
+@inlined
+def fill_nulls(chunk: Array, row: int, n: int, out: int, filler: int) -> None:
+    """Overwrite the 64-bit items at `out` whose rows are null."""
+    if chunk[NULLS]:
+        call(chunk[_FILL], (address_of(chunk), row, n, out, filler))
+
+
+@inlined
+def read_floats(chunk: Array, row: int, n: int, out: Array) -> int:
+    """The address of some rows as float64, with NaN for null."""
+    place: int = read(chunk, row, n, address_of(out))
+    fill_nulls(chunk, row, n, place, _NAN_BITS)
+    return place
 
 
 @helper
-def read_integers(chunk: Array, row: int, n: int, out: Array) -> Array:
-    """Integers as int64, unsigned ones by their bits. Null rows hold any value."""
-    at, step, width = item_at(chunk, row), chunk[STEP], chunk[WIDTH]
-    spare = 64 - 8 * width if chunk[KIND] == SIGNED else 0  # shifted out to extend the sign
-    if chunk[KIND] == BITS:
-        bits = view(chunk[ADDRESS], chunk[SIZE], np.uint8)
-        for i in range(n):
-            out[i] = _bit(bits, at + i)
-    elif width == 8:
-        longs: Array = view(chunk[ADDRESS], chunk[SIZE], np.int64)
-        if step == 1:
-            return longs[at : at + n]
-        for i in range(n):
-            out[i] = longs[np.uint64(at + i * step)]
-    elif width == 4:
-        ints = view(chunk[ADDRESS], chunk[SIZE], np.uint32)
-        for i in range(n):
-            out[i] = np.int64(ints[np.uint64(at + i * step)]) << spare >> spare
-    elif width == 2:
-        shorts = view(chunk[ADDRESS], chunk[SIZE], np.uint16)
-        for i in range(n):
-            out[i] = np.int64(shorts[np.uint64(at + i * step)]) << spare >> spare
-    else:
-        octets = view(chunk[ADDRESS], chunk[SIZE], np.uint8)
-        for i in range(n):
-            out[i] = np.int64(octets[np.uint64(at + i * step)]) << spare >> spare
-    return out[:n]
-
-
-@helper
-def read_floats(chunk: Array, row: int, n: int, out: Array, spare: Array) -> Array:
-    """Numbers as float64, with NaN for null. `spare` is room for a block of integers."""
-    at, step = item_at(chunk, row), chunk[STEP]
-    if chunk[KIND] != FLOAT:
-        integers = read_integers(chunk, row, n, spare)
-        if chunk[KIND] == UNSIGNED:
-            for i in range(n):
-                out[i] = np.uint64(integers[i])
-        else:
-            for i in range(n):
-                out[i] = integers[i]
-    elif chunk[WIDTH] == 8:
-        doubles: Array = view(chunk[ADDRESS], chunk[SIZE], np.float64)
-        if step == 1 and chunk[NULL_KIND] == NO_NULLS:
-            return doubles[at : at + n]
-        for i in range(n):
-            out[i] = doubles[np.uint64(at + i * step)]
-    else:
-        singles = view(chunk[ADDRESS], chunk[SIZE], np.float32)
-        for i in range(n):
-            out[i] = singles[np.uint64(at + i * step)]
-    fill_nulls(chunk, row, n, out, np.nan)
-    return out[:n]
-
-
-@helper
-def read_with_remainders(
-    chunk: Array, row: int, n: int, out: Array, remainders: Array, spare: Array
-) -> None:
+def read_with_remainders(chunk: Array, row: int, n: int, out: Array, remainders: Array) -> None:
     """Numbers as float64 in `out`, and what that rounded off 64-bit integers in `remainders`."""
-    floats = read_floats(chunk, row, n, out, spare)
+    floats = view(read_floats(chunk, row, n, out), n, np.float64)
     for i in range(n):
         out[i], remainders[i] = floats[i], 0.0
-    if chunk[KIND] != FLOAT:
-        integers = read_integers(chunk, row, n, spare)
-        for i in range(n):
-            upper = integers[i] & ~0x7FF  # 53 bits, which convert exactly
-            exact = np.float64(np.uint64(upper)) if chunk[KIND] == UNSIGNED else np.float64(upper)
-            remainders[i] = (exact - out[i]) + (integers[i] & 0x7FF)
+    longs = view(chunk[ADDRESS], chunk[SIZE], np.int64)
+    for i in range(0 if chunk[LONG_KIND] == FLOAT else n):
+        integer = longs[np.uint64(item_at(chunk, row + i))]
+        upper = integer & ~0x7FF  # 53 bits, which convert exactly
+        exact = np.float64(np.uint64(upper)) if chunk[LONG_KIND] == UNSIGNED else np.float64(upper)
+        remainders[i] = (exact - out[i]) + (integer & 0x7FF)
 
 
 @kernel
-def _copy(table: Array, row: int, stop: int, out: Array, remainders: Array, spare: Array) -> None:
+def _copy(table: Array, row: int, stop: int, out: Array, remainders: Array) -> None:
     while row < stop:
         n = block_rows(table, row, stop)
         lost = remainders[row:] if len(remainders) == len(out) else remainders
-        read_with_remainders(chunk_at(table, 0, row), row, n, out[row:], lost, spare)
+        read_with_remainders(chunk_at(table, 0, row), row, n, out[row:], lost)
         row += n
 
 
 def to_floats(column: Column) -> Array:
     """A whole column as one float64 array, to read only. It is valid while the column lives."""
-    if len(column.chunks) == 1 and column.kind == FLOAT and not column.nullable:
+    if len(column.chunks) == 1 and (column.kind, column.width, column.nullable) == (
+        FLOAT,
+        8,
+        False,
+    ):
         chunk, source = column.chunks[0], column.source
-        if chunk[WIDTH] == 8 and isinstance(source, np.ndarray):
+        if isinstance(source, np.ndarray):
             return np.ascontiguousarray(source)
-        if chunk[WIDTH] == 8 and source.num_chunks == 1:
+        if source.num_chunks == 1:
             data = source.chunk(0).buffers()[1]
             return np.frombuffer(data, np.float64, len(column), 8 * chunk[FIRST])
     return _copy_out(column, None)
@@ -192,7 +255,7 @@ def _copy_out(column: Column, remainders: Array | None) -> Array:
 
     def copy(start: int, stop: int) -> None:
         lost = np.empty(BLOCK) if remainders is None else remainders
-        _copy(columns.table, start, stop, out, lost, np.empty(BLOCK, np.int64))
+        _copy(columns.table, start, stop, out, lost)
 
     for_each_morsel(copy, len(out))
     return out

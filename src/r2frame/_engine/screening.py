@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from r2frame._engine.columns import FLOAT, KIND
-from r2frame._engine.jit import Array, address_of, helper, inlined, view
-from r2frame._engine.layout import DROPPED, LACKING, NO_TARGET, WEIGHT
-from r2frame._engine.reading import EXACT_INTEGERS, chunk_at
+from r2frame._engine.columns import FLOAT
+from r2frame._engine.jit import Array, helper, inlined
+from r2frame._engine.layout import DROPPED, LACKING, NO_TARGET
+from r2frame._engine.primitives import address_of, view
+from r2frame._engine.reading import EXACT_INTEGERS, LONG_KIND, chunk_at
 
 # Between these sizes, no fourth power of a difference times a squared weight leaves float64.
 _LEAST, _MOST = 1e-30, 1e30
@@ -14,7 +15,7 @@ _NO_TARGET, _LACKING, _WEIGHTLESS, _EXTREME = 1, 2, 4, 8
 
 @inlined
 def ceiling(chunk: Array) -> float:
-    return _MOST if chunk[KIND] == FLOAT else EXACT_INTEGERS
+    return _MOST if chunk[LONG_KIND] == FLOAT else EXACT_INTEGERS
 
 
 @helper
@@ -40,6 +41,7 @@ def drop_rows(
     count_causes: bool,
     codes: Array,
     records: Array,
+    extreme_groups: Array,
     factors: Array,
     scratch: Array,
     work: Array,
@@ -47,7 +49,6 @@ def drop_rows(
 ) -> Array:
     """Close up the used rows in `scratch`, count the others, and return the used rows' codes.
 
-    A group with an extreme value gets NaN for its weight, which no sum or merge undoes.
     `faults` counts each column's missing values and, last, the bad weights.
     """
     n, n_columns = len(codes), len(faults) - 1
@@ -82,7 +83,7 @@ def drop_rows(
             records[codes[at], NO_TARGET if flags[at] & _NO_TARGET else LACKING] += 1
     for i in range(n if extremes else 0):
         if flags[i] == _EXTREME:
-            records[codes[i], WEIGHT] = np.nan
+            extreme_groups[codes[i]] = True
 
     for column in range(n_columns):
         values, out = view(factors[column], n, np.float64), scratch[column]

@@ -47,7 +47,7 @@ def thread_count() -> int:
 
 @contextmanager
 def single_threaded() -> Iterator[None]:
-    """Keep work on the calling thread, where a scheduler has already shared out the cores."""
+    """Keep work on the calling thread, where the cores are already shared out."""
     token = _single.set(True)
     try:
         yield
@@ -74,23 +74,32 @@ class Span:
 
 def split(size: int, cost: float = 1) -> list[Span]:
     """Share out `size` items, each as much work as `cost` rows."""
-    parts = max(1, min(thread_count(), size, int(size * cost) // ROWS_PER_THREAD))
+    parts = min(thread_count(), size, int(size * cost) // ROWS_PER_THREAD)
+    if parts <= 1:
+        return [Span(0, size)]
     return [Span(size * part // parts, size * (part + 1) // parts) for part in range(parts)]
 
 
 def run(task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-    """Do the first item here and the others in the pool. Tasks must not call `run` or a host."""
-    if len(items) == 1:
-        return [task(items[0])]
+    """Do the first item here and the others in the pool. A task's own work stays on its thread.
+
+    Tasks touch only numpy and numba: one that ran a polars query could deadlock.
+    """
+    if len(items) == 1 or _single.get():
+        return [task(item) for item in items]
     cancelled: list[bool] = []
+
+    def alone(item: Item) -> Result:
+        with single_threaded():
+            return task(item)
 
     def pooled(item: Item) -> Result:
         _cancelled.set(cancelled)
-        return task(item)
+        return alone(item)
 
     try:
         futures = [_pool.submit(pooled, item) for item in items[1:]]
-        return [task(items[0]), *(future.result() for future in futures)]
+        return [alone(items[0]), *(future.result() for future in futures)]
     finally:
         cancelled.append(True)  # after Ctrl-C or an error, the others stop at their next morsel
 

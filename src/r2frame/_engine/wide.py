@@ -20,7 +20,8 @@ from numba.extending import (
     register_model,
 )
 
-from r2frame._engine.jit import Array, build_array, fused_multiply_add, inlined, primitive
+from r2frame._engine.jit import Array, inlined
+from r2frame._engine.primitives import build_array, fused_multiply_add, primitive
 
 WIDE = np.dtype([("high", np.float64), ("low", np.float64), ("exponent", np.int64)])
 
@@ -132,6 +133,8 @@ def _multiply(a: Any, b: Any) -> Any:
 @inlined
 def _divide(a: Any, b: Any) -> Any:
     high = a.high / b.high
+    if b.high == 0:
+        return _pack(high, 0.0, 0)
     rest = fused_multiply_add(-high, b.high, a.high) + (a.low - high * b.low)
     return _settle(high, rest / b.high, a.exponent - b.exponent)
 

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from r2frame._engine.columns import FLOAT, Column
-from r2frame._engine.jit import Array, address_of, helper, inlined, kernel, prefetch
+from r2frame._engine.jit import Array, helper, inlined, kernel
+from r2frame._engine.primitives import address_of, prefetch
 from r2frame._engine.reading import EXACT_INTEGERS, to_floats, to_remainders
 from r2frame._engine.sorting import Segments
 from r2frame._engine.threads import for_each_morsel
