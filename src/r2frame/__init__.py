@@ -1,7 +1,10 @@
 """R² for dataframes. Importing this adds `.r2` to pandas, polars and Dask frames.
 
->>> round(df.r2.score("y", "yhat"), 4)
-0.9211
+>>> import pandas as pd, polars as pl, r2frame
+>>> pl.DataFrame({"y": [1, 3], "p": [1, 2]}).r2.score("y", "p")
+0.5
+
+`help(r2frame.R2)` describes the verbs. Every example assumes the imports above.
 """
 
 from importlib import import_module
@@ -16,6 +19,7 @@ __all__ = [
     "ColumnError",
     "DataError",
     "Fit",
+    "Plot",
     "R2Error",
     "R2Expr",
     "UndefinedScoreWarning",
@@ -23,7 +27,7 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from r2frame._api import R2, Fit, R2Expr, score
+    from r2frame._api import R2, Fit, Plot, R2Expr, score
 else:
 
     def __getattr__(name: str) -> object:

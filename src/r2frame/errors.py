@@ -14,7 +14,7 @@ class R2Error(Exception):
 class ColumnError(R2Error):
     """A column is absent, duplicated or of the wrong type.
 
-    >>> df.r2.score("Y", "yhat")  # doctest: +ELLIPSIS
+    >>> pd.DataFrame({"y": [1, 3], "p": [1, 2]}).r2.score("Y", "p")
     Traceback (most recent call last):
     r2frame.errors.ColumnError: y: there is no column 'Y'. Did you mean 'y'?...
     """
@@ -23,7 +23,7 @@ class ColumnError(R2Error):
 class DataError(R2Error):
     """Some rows hold values that cannot be used.
 
-    >>> r2frame.score([1, 2], [1, 2], weights=[1, -1])  # doctest: +ELLIPSIS
+    >>> r2frame.score([1, 2], [1, 2], weights=[1, -1])
     Traceback (most recent call last):
     r2frame.errors.DataError: Column 'weights' has a negative or infinite weight in 1 row...
     """
@@ -32,11 +32,12 @@ class DataError(R2Error):
 class CheckError(R2Error):
     """A `check` failed. `failures` is an eager frame of every failing group.
 
+    >>> df = pl.DataFrame({"g": [*"aabb"], "y": [1, 3, 2, 6], "p": [1, 2, 5, 3]})
     >>> try:
-    ...     df.r2.check("y", "yhat", by="region", at_least=0.9)
+    ...     df.r2.check("y", "p", by="g", at_least=0.4)
     ... except r2frame.CheckError as error:
-    ...     error.failures["region"].to_list()
-    ['south']
+    ...     error.failures["g"].to_list()
+    ['b']
     """
 
     def __init__(self, message: str, failures: Any = None) -> None:

@@ -1,10 +1,17 @@
-"""`df.r2`."""
+"""`df.r2`: each verb's signature and docstring."""
 
-from collections.abc import Mapping
-from datetime import timedelta
-from typing import Any, Generic, Literal, TypeVar
+# The overloads go from the specific to the general, and the first that matches is right.
+# mypy: disable-error-code="overload-overlap"
 
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, Unpack, overload
+
+from r2frame._api import hints
 from r2frame._api.fit import Fit
+from r2frame._api.hints import Adjust, Column, Columns, Missing, Window
+from r2frame._api.plot import Plot
 from r2frame._hosts import open_source
 from r2frame._verbs.check import check
 from r2frame._verbs.compare import compare
@@ -13,28 +20,112 @@ from r2frame._verbs.pooled import pooled
 from r2frame._verbs.report import report
 from r2frame._verbs.rolling import rolling
 from r2frame._verbs.score import score
+from r2frame._verbs.source import Source
 
-FrameT = TypeVar("FrameT")
-Missing = Literal["drop", "raise"]
+if TYPE_CHECKING:
+    import pandas as pd
+    import polars as pl
+    import pyarrow as pa
+
+FrameT = TypeVar("FrameT", covariant=True)
+OwnT = TypeVar("OwnT", bound=hints.PandasFrame | hints.PolarsFrame | hints.Lazy)
+StreamT = TypeVar("StreamT", bound=hints.ArrowStream | hints.ArrowDataset)
 
 
 class R2(Generic[FrameT]):
-    """The verbs, on any frame or stream."""
+    """The verbs: `score`, `report`, `pooled`, `compare`, `check`, `rolling`, `fit` and `plot`.
 
-    def __init__(self, source: FrameT, *, progress: bool = False) -> None:
-        self._source = open_source(source, progress)
+    `R2(df)` is `df.r2` in a form that type checkers see. It also takes a pyarrow Table, Dataset or
+    RecordBatchReader, a DuckDB relation or any other Arrow stream, and then gives pyarrow Tables.
+    `progress=True` shows a progress bar while a stream or LazyFrame is read.
 
+    >>> r2frame.R2(pl.DataFrame({"y": [1, 3], "p": [1, 2]})).score("y", "p")
+    0.5
+    """
+
+    _source: Source
+
+    if TYPE_CHECKING:
+        # fmt: off
+        @overload
+        def __new__(cls, source: OwnT, *, progress: bool = ...) -> R2[OwnT]: ...
+        @overload
+        def __new__(cls, source: StreamT, *, progress: bool = ...) -> ArrowR2[StreamT]: ...
+        @overload
+        def __new__(cls, source: hints.PandasGroupBy, *, progress: bool = ...
+                    ) -> GroupedR2[pd.DataFrame]: ...
+        @overload
+        def __new__(cls, source: hints.PolarsGroupBy, *, progress: bool = ...
+                    ) -> GroupedR2[pl.DataFrame]: ...
+        def __new__(cls, source: Any, *, progress: bool = False) -> Any: ...
+        # fmt: on
+    else:
+
+        def __init__(self, source: Any, *, progress: bool = False) -> None:
+            self._source = open_source(source, progress)
+
+    @property
+    def plot(self) -> Plot:
+        """The pictures: `plot.fit`, `plot.segments` and `plot.compare`. They need matplotlib.
+
+        >>> pd.DataFrame({"y": [1, 2, 4], "p": [1, 2, 3]}).r2.plot.fit("y", "p").savefig("fit.png")
+        """
+        return Plot(self._source)
+
+    # fmt: off
+    @overload
+    def score(self: R2[hints.Lazy], y: Column, pred: Columns, *, by: Columns | None = ...,
+              **options: Unpack[hints.ScoreOptions]) -> FrameT: ...
+    @overload
+    def score(self, y: Column, pred: list[Any] | hints.PolarsSelector, *, by: Columns | None = ...,
+              **options: Unpack[hints.ScoreOptions]) -> FrameT: ...
+    @overload
+    def score(self, y: Column, pred: Column, *, by: None = ...,
+              **options: Unpack[hints.ScoreOptions]) -> float: ...
+    @overload
+    def score(self, y: Column, pred: Column, *, by: hints.CommonKeys,
+              **options: Unpack[hints.ScoreOptions]) -> FrameT: ...
+    @overload
+    def score(self, y: Column, pred: Column, *, by: hints.CommonKeys | None,
+              **options: Unpack[hints.ScoreOptions]) -> FrameT | float: ...
+    @overload
+    def score(self, y: Column, pred: Column, *, by: Hashable,
+              **options: Unpack[hints.ScoreOptions]) -> FrameT: ...
+    # fmt: on
     def score(
         self,
-        y: Any,
-        pred: Any,
+        y: Column,
+        pred: Columns,
         *,
-        by: Any = None,
-        weights: Any = None,
-        baseline: Any = None,
+        by: Columns | None = None,
+        weights: Column | None = None,
+        baseline: float | Column | None = None,
         missing: Missing = "drop",
         min_n: int = 2,
     ) -> Any:
+        """R² = 1 - SSres / SStot: 1 is perfect, 0 is no better than the mean, and less is worse.
+
+        A float for one prediction without `by` on an eager source. Otherwise a frame with a row per
+        group and prediction: the keys, `prediction` if `pred` is a list, `r2`, `n` and `n_dropped`.
+        A score is undefined (NaN or null) with too few rows, an infinity or a constant target.
+
+        Args:
+            y: The observed values: a column name or a polars expression.
+            pred: The predictions, likewise. A list scores several models on the same rows.
+            by: A key or a list of keys, for one score per group.
+            weights: A column of weights. Rows of weight 0 are dropped.
+            baseline: A number or a column to score against, in place of the mean of `y`.
+            missing: Whether to "drop" rows with a missing value or to "raise" a `DataError`.
+            min_n: The fewest rows that give a score.
+
+        >>> df = pd.DataFrame({"g": [*"aaabbb"], "y": [1, 2, 4, 2, 5, 8], "p": [1, 2, 3, 3, 5, 6]})
+        >>> round(df.r2.score("y", "p"), 3)
+        0.82
+        >>> df.r2.score("y", "p", by="g").round(3)
+           g     r2  n  n_dropped
+        0  a  0.786  3          0
+        1  b  0.722  3          0
+        """
         return score(
             self._source,
             y,
@@ -48,20 +139,40 @@ class R2(Generic[FrameT]):
 
     def report(
         self,
-        y: Any,
-        pred: Any,
+        y: Column,
+        pred: Columns,
         *,
-        by: Any = None,
-        weights: Any = None,
-        baseline: Any = None,
+        by: Columns | None = None,
+        weights: Column | None = None,
+        baseline: float | Column | None = None,
         missing: Missing = "drop",
         min_n: int = 2,
         n_features: int | None = None,
-        cluster: Any = None,
+        cluster: Column | None = None,
         confidence: float = 0.95,
         bands: Mapping[str, float] | None = None,
-    ) -> Any:
-        return report(
+    ) -> FrameT:
+        """Why a score is what it is.
+
+        `score`'s columns, then `ci_low`, `ci_high`, `r2_corr` (the squared correlation), `mean_y`,
+        `ss_res`, `ss_tot`, `rmse`, `bias`, `loss_bias`, `loss_scale` and `loss_noise` (the parts of
+        1 - R² that an offset, a rescaling or neither would fix), `error_share` and `verdict`.
+
+        Args:
+            n_features: The model's number of predictors, which adds `adj_r2`.
+            cluster: A column within which rows are correlated, such as a customer or a month.
+            confidence: The level of the interval.
+            bands: Verdicts and their lower bounds, such as `{"usable": 0.6}`.
+
+        The other arguments are those of `score`.
+
+        >>> df = pd.DataFrame({"g": [*"aaabbb"], "y": [1, 2, 4, 2, 5, 8], "p": [1, 2, 3, 3, 5, 6]})
+        >>> df.r2.report("y", "p", by="g")[["g", "r2", "bias", "loss_scale", "verdict"]].round(2)
+           g    r2  bias  loss_scale verdict
+        0  a  0.79 -0.33        0.11    good
+        1  b  0.72 -0.33        0.22    good
+        """
+        frame: FrameT = report(
             self._source,
             y,
             pred=pred,
@@ -75,37 +186,71 @@ class R2(Generic[FrameT]):
             confidence=confidence,
             bands=bands,
         )
+        return frame
 
     def pooled(
         self,
-        y: Any,
-        pred: Any,
+        y: Column,
+        pred: Columns,
         *,
-        by: Any = None,
-        weights: Any = None,
+        by: Columns | None = None,
+        weights: Column | None = None,
         missing: Missing = "drop",
         min_n: int = 2,
-    ) -> Any:
-        return pooled(
+    ) -> FrameT:
+        """How much of the overall score is only the differences between groups.
+
+        One row per prediction: `r2` (all rows), `r2_within` (against each group's own mean),
+        `r2_between` (of the groups' means), `median_r2`, `share_negative`, `n_groups`,
+        `n_undefined`, `n` and `n_dropped`. `by` is required, except on a groupby. The arguments are
+        those of `score`.
+
+        >>> df = pd.DataFrame({"g": [*"aabb"], "y": [1, 3, 11, 13], "p": [2, 2, 12, 12]})
+        >>> df.r2.pooled("y", "p", by="g")[["r2", "r2_within", "r2_between"]].round(2)
+             r2  r2_within  r2_between
+        0  0.96        0.0         1.0
+        """
+        frame: FrameT = pooled(
             self._source, y, pred=pred, by=by, weights=weights, missing=missing, min_n=min_n
         )
+        return frame
 
     def compare(
         self,
-        y: Any,
-        preds: Any,
+        y: Column,
+        preds: Columns,
         *,
-        by: Any = None,
-        weights: Any = None,
-        baseline: Any = None,
+        by: Columns | None = None,
+        weights: Column | None = None,
+        baseline: float | Column | None = None,
         missing: Missing = "drop",
         min_n: int = 2,
-        reference: Any = None,
-        cluster: Any = None,
+        reference: Column | None = None,
+        cluster: Column | None = None,
         confidence: float = 0.95,
-        adjust: Literal["holm", "fdr"] | None = "holm",
-    ) -> Any:
-        return compare(
+        adjust: Adjust = "holm",
+    ) -> FrameT:
+        """Which model is better, and whether the difference is more than chance.
+
+        `score`'s columns, then `rank`, `delta` (R² less the reference's), its `se`, `ci_low` and
+        `ci_high`, the paired `p_value`, `p_adjusted` and `verdict`.
+
+        Args:
+            preds: Two or more predictions. All are scored on the same rows.
+            reference: The one to measure the others against; by default the first.
+            cluster: A column within which rows are correlated, such as a customer or a month.
+            confidence: The level of the intervals and verdicts.
+            adjust: The correction of p-values for the number of tests in the table.
+
+        The other arguments are those of `score`.
+
+        >>> df = pd.DataFrame({"y": [1, 2, 4, 7], "old": [2, 2, 2, 5], "new": [1, 2, 3, 7]})
+        >>> df.r2.compare("y", ["old", "new"])[["prediction", "delta", "verdict"]].round(2)
+          prediction  delta              verdict
+        0        old   0.00            reference
+        1        new   0.38  no clear difference
+        """
+        frame: FrameT = compare(
             self._source,
             y,
             pred=preds,
@@ -119,22 +264,42 @@ class R2(Generic[FrameT]):
             confidence=confidence,
             adjust=adjust,
         )
+        return frame
 
     def check(
         self,
-        y: Any,
-        pred: Any,
+        y: Column,
+        pred: Columns,
         *,
         at_least: float,
-        by: Any = None,
-        weights: Any = None,
-        baseline: Any = None,
+        by: Columns | None = None,
+        weights: Column | None = None,
+        baseline: float | Column | None = None,
         missing: Missing = "drop",
         min_n: int = 2,
         max_missing: float = 0.0,
         skip_below: int = 0,
-    ) -> Any:
-        return check(
+    ) -> FrameT:
+        """Return the input if every group scores `at_least`, and raise `CheckError` if not.
+
+        An undefined score fails, and so does a check that judges no group.
+
+        Args:
+            at_least: The lowest R² that passes.
+            max_missing: The share of rows with a known `y` that may lack a prediction, a weight
+                or a baseline.
+            skip_below: Groups with fewer rows of known `y` are not judged.
+
+        The other arguments are those of `score`.
+
+        >>> df = pd.DataFrame({"g": [*"aaabbb"], "y": [1, 2, 4, 2, 5, 8], "p": [1, 2, 3, 3, 5, 6]})
+        >>> df.r2.check("y", "p", by="g", at_least=0.7) is df
+        True
+        >>> df.r2.check("y", "p", by="g", at_least=0.75)
+        Traceback (most recent call last):
+        r2frame.errors.CheckError: R² check of 'p' against 'y' failed in 1 of 2 groups...
+        """
+        frame: FrameT = check(
             self._source,
             y,
             pred=pred,
@@ -147,20 +312,46 @@ class R2(Generic[FrameT]):
             max_missing=max_missing,
             skip_below=skip_below,
         )
+        return frame
 
+    # fmt: off
+    @overload
+    def rolling(self: R2[hints.PolarsFrame], y: Column, pred: Column, *, window: Window,
+                **options: Unpack[hints.RollingOptions]) -> pl.Series: ...
+    @overload
+    def rolling(self: R2[hints.PandasFrame], y: Column, pred: Column, *, window: Window,
+                **options: Unpack[hints.RollingOptions]) -> pd.Series[float]: ...
+    @overload
+    def rolling(self: R2[hints.ArrowTable], y: Column, pred: Column, *, window: Window,
+                **options: Unpack[hints.RollingOptions]) -> pa.ChunkedArray: ...
+    # fmt: on
     def rolling(
         self,
-        y: Any,
-        pred: Any,
+        y: Column,
+        pred: Column,
         *,
-        window: int | timedelta | str | None,
-        order_by: Any = None,
-        by: Any = None,
-        weights: Any = None,
-        baseline: Any = None,
+        window: Window,
+        order_by: Column | None = None,
+        by: Columns | None = None,
+        weights: Column | None = None,
+        baseline: float | Column | None = None,
         missing: Missing = "drop",
         min_n: int | None = None,
     ) -> Any:
+        """R² over a moving window: a Series `rolling_r2`, aligned with an eager frame's rows.
+
+        Args:
+            window: A number of rows; a `timedelta` or a span such as "7d" (s, m, h, d, w) that
+                ends at each row's `order_by`; or None for all rows so far.
+            order_by: The column that orders each group's rows. Without it, the frame's order.
+            min_n: The fewest rows that give a score: by default a window of rows in full, else 2.
+
+        The other arguments are those of `score`.
+
+        >>> df = pd.DataFrame({"y": [1, 2, 4, 2, 5], "p": [1, 2, 3, 3, 5]})
+        >>> df.r2.rolling("y", "p", window=3).round(2).tolist()
+        [nan, nan, 0.79, 0.25, 0.57]
+        """
         return rolling(
             self._source,
             y,
@@ -174,16 +365,74 @@ class R2(Generic[FrameT]):
             min_n=min_n,
         )
 
+    # fmt: off
+    @overload
+    def fit(self: R2[hints.DaskFrame], y: Column, x: Columns,
+            **options: Unpack[hints.FitOptions]) -> Fit[pd.DataFrame]: ...
+    @overload
+    def fit(self: R2[hints.PolarsLazyFrame], y: Column, x: Columns,
+            **options: Unpack[hints.FitOptions]) -> Fit[pl.DataFrame]: ...
+    @overload
+    def fit(self, y: Column, x: Columns, **options: Unpack[hints.FitOptions]) -> Fit[FrameT]: ...
+    # fmt: on
     def fit(
         self,
-        y: Any,
-        x: Any,
+        y: Column,
+        x: Columns,
         *,
-        by: Any = None,
-        weights: Any = None,
+        by: Columns | None = None,
+        weights: Column | None = None,
         intercept: bool = True,
         missing: Missing = "drop",
     ) -> Fit[Any]:
+        """Fit `y` on `x` by least squares, one model per group, as R's `lm` does.
+
+        Args:
+            x: A predictor or a list of them. Text and categories get treatment coding.
+            weights: A column of weights, which the standard errors take as precisions.
+            intercept: Whether the model has a constant term.
+
+        The other arguments are those of `score`.
+
+        >>> df = pd.DataFrame({"height": [175, 172, 155], "weight": [78, 82, 62]})
+        >>> df.r2.fit("height", "weight").summary()[["r2", "adj_r2", "verdict"]].round(3)
+              r2  adj_r2    verdict
+        0  0.895    0.79  very good
+        """
         return Fit(
             fit(self._source, y, x=x, by=by, weights=weights, intercept=intercept, missing=missing)
         )
+
+
+if TYPE_CHECKING:
+    # At run time both are plain `R2`.
+
+    class GroupedR2(R2[FrameT]):
+        """Of a groupby, where a score is never a float."""
+
+        def score(  # type: ignore[override]
+            self, y: Column, pred: Columns, **options: Unpack[hints.ScoreOptions]
+        ) -> FrameT: ...
+
+    class ArrowR2(R2[pa.Table], Generic[StreamT]):
+        """Of an Arrow source, where results are Tables and `check` returns the source."""
+
+        # Repeated because without stubs a Table is `Any`, which would pass for a lazy frame.
+        # fmt: off
+        @overload  # type: ignore[override]
+        def score(self, y: Column, pred: Column, *, by: None = ...,
+                  **options: Unpack[hints.ScoreOptions]) -> float: ...
+        @overload
+        def score(self, y: Column, pred: Columns, *, by: Columns | None = ...,
+                  **options: Unpack[hints.ScoreOptions]) -> pa.Table: ...
+        def score(self, *arguments: Any, **options: Any) -> Any: ...
+        # fmt: on
+
+        def check(
+            self,
+            y: Column,
+            pred: Columns,
+            *,
+            at_least: float,
+            **options: Unpack[hints.CheckOptions],
+        ) -> StreamT: ...

@@ -1,8 +1,11 @@
 """What `fit` returns."""
 
-from html import escape
-from typing import Any, Generic, Literal, TypeVar
+from __future__ import annotations
 
+from html import escape
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, overload
+
+from r2frame._api import hints
 from r2frame._hosts import open_source
 from r2frame._verbs.arguments import confidence_level, one_of
 from r2frame._verbs.fit import statistics
@@ -10,18 +13,42 @@ from r2frame._verbs.fit.model import Model
 from r2frame._verbs.fit.printing import describe
 from r2frame._verbs.tables import keyed
 
-FrameT = TypeVar("FrameT")
-OtherT = TypeVar("OtherT")
+if TYPE_CHECKING:
+    import pandas as pd
+    import polars as pl
+    import pyarrow as pa
+
+FrameT = TypeVar("FrameT", covariant=True)
+EagerT = TypeVar("EagerT", bound=hints.PandasFrame | hints.PolarsFrame | hints.ArrowTable)
 
 
 class Fit(Generic[FrameT]):
-    """One linear model per group. It holds no reference to the data, and can be pickled."""
+    """One linear model per group, made by `df.r2.fit`. Print it for a summary.
+
+    It holds no reference to the data, and can be pickled.
+
+    >>> fit = pd.DataFrame({"x": [1, 2, 3, 4], "y": [1, 3, 4, 8]}).r2.fit("y", "x")
+    >>> print(fit)
+    Linear fit: y ~ x
+    4 rows used, 0 dropped
+    ...
+    """
 
     def __init__(self, model: Model) -> None:
         self._model = model
 
     def summary(self) -> FrameT:
-        """One row per group: R² with its adjusted and leave-one-out forms, sigma and the F test."""
+        """One row per group: R² with its adjusted and leave-one-out forms, sigma and the F test.
+
+        The columns are `r2`, `n`, `n_dropped`, `adj_r2`, `loo_r2`, `r2_uncentred`, `sigma`,
+        `f_stat`, `p_value`, `ss_res`, `ss_tot`, `df_resid` and `verdict`. A `loo_r2` far below
+        `r2` means overfit.
+
+        >>> fit = pd.DataFrame({"x": [1, 2, 3, 4], "y": [1, 3, 4, 8]}).r2.fit("y", "x")
+        >>> fit.summary()[["r2", "adj_r2", "loo_r2"]].round(3)
+              r2  adj_r2  loo_r2
+        0  0.931   0.896   0.652
+        """
         model, query = self._model, self._model.query
         frame: FrameT = query.host.frame(
             keyed(query.names["by"], model.keys, statistics.summary(model))
@@ -29,7 +56,16 @@ class Fit(Generic[FrameT]):
         return frame
 
     def coefficients(self, confidence: float = 0.95) -> FrameT:
-        """One row per group and term: the estimate, its standard error, test and interval."""
+        """One row per group and `term`: `estimate`, `se`, `t_stat`, `p_value`, `ci_low`, `ci_high`.
+
+        A term that is collinear with earlier ones has an undefined estimate.
+
+        >>> fit = pd.DataFrame({"x": [1, 2, 3, 4], "y": [1, 3, 4, 8]}).r2.fit("y", "x")
+        >>> fit.coefficients()[["term", "estimate", "se"]].round(2)
+                term  estimate    se
+        0  intercept      -1.5  1.16
+        1          x       2.2  0.42
+        """
         model, query = self._model, self._model.query
         groups, columns = statistics.coefficients(model, confidence_level(confidence))
         frame: FrameT = query.host.frame(
@@ -37,21 +73,42 @@ class Fit(Generic[FrameT]):
         )
         return frame
 
+    @overload
+    def predict(self, frame: hints.PolarsFrame) -> pl.Series: ...
+    @overload
+    def predict(self, frame: hints.PandasFrame) -> pd.Series[float]: ...
+    @overload
+    def predict(self, frame: hints.ArrowTable) -> pa.ChunkedArray: ...
     def predict(self, frame: Any) -> Any:
-        """A Series named `predicted`, aligned with `frame`."""
+        """A Series named `predicted`, aligned with an eager frame of any library.
+
+        It is undefined for an unseen group or level, and where an input is missing.
+
+        >>> fit = pd.DataFrame({"x": [1, 2, 3, 4], "y": [1, 3, 4, 8]}).r2.fit("y", "x")
+        >>> fit.predict(pl.DataFrame({"x": [5, None]})).round(2).to_list()
+        [9.5, None]
+        """
         source = open_source(frame)
         return source.aligned(self._model.predict(source))["predicted"]
 
     def interval(
         self,
-        frame: OtherT,
+        frame: EagerT,
         kind: Literal["prediction", "confidence"] = "prediction",
         confidence: float = 0.95,
-    ) -> OtherT:
-        """`predicted`, `low` and `high`, for a new row ("prediction") or the mean ("confidence")."""
+    ) -> EagerT:
+        """`predicted`, `low` and `high`, for a new row ("prediction") or the mean ("confidence").
+
+        After a weighted fit, a prediction interval reads the weights column from `frame`.
+
+        >>> fit = pd.DataFrame({"x": [1, 2, 3, 4], "y": [1, 3, 4, 8]}).r2.fit("y", "x")
+        >>> fit.interval(pd.DataFrame({"x": [5]})).round(2)
+           predicted   low   high
+        0        9.5  3.05  15.95
+        """
         one_of("kind", kind, ("prediction", "confidence"))
         source = open_source(frame)
-        result: OtherT = source.aligned(
+        result: EagerT = source.aligned(
             self._model.predict(source, kind, confidence_level(confidence))
         )
         return result

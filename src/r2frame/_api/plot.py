@@ -1,0 +1,135 @@
+"""`df.r2.plot`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from r2frame._api.hints import Adjust, Column, Columns, Missing
+from r2frame._verbs.source import Source
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class Plot:
+    """Pictures of scores. Each is a matplotlib Figure that pyplot does not know about: a notebook
+    shows it, `savefig` writes it, and nothing needs closing.
+
+    >>> df = pd.DataFrame({"y": [1, 2, 4], "p": [1, 2, 3]})
+    >>> df.r2.plot.fit("y", "p").savefig("fit.png")
+    """
+
+    def __init__(self, source: Source) -> None:
+        self._source = source
+
+    def fit(
+        self,
+        y: Column,
+        pred: Column,
+        *,
+        x: Column | None = None,
+        by: Columns | None = None,
+        weights: Column | None = None,
+        baseline: float | Column | None = None,
+        missing: Missing = "drop",
+        min_n: int = 2,
+    ) -> Figure:
+        """The distances to the predictions (SSres) beside the distances to the mean (SStot).
+
+        `x` is the horizontal axis, numbers or times; by default it is the prediction. Over 1,000
+        rows are drawn as a density. With `by`, each of the six worst groups has a pair of panels.
+        The other arguments are those of `score`.
+
+        >>> df = pd.DataFrame({"x": [10, 20, 30], "y": [1, 2, 4], "p": [1, 2, 3]})
+        >>> [axes.get_title() for axes in df.r2.plot.fit("y", "p", x="x").axes]
+        ['To the predictions: SSres = 1', 'To the mean: SStot = 4.667']
+        """
+        from r2frame._plot.fit import plot_fit
+
+        return plot_fit(
+            self._source,
+            y,
+            pred=pred,
+            x=x,
+            by=by,
+            weights=weights,
+            baseline=baseline,
+            missing=missing,
+            min_n=min_n,
+        )
+
+    def segments(
+        self,
+        y: Column,
+        pred: Columns,
+        *,
+        by: Columns | None = None,
+        weights: Column | None = None,
+        baseline: float | Column | None = None,
+        missing: Missing = "drop",
+        min_n: int = 2,
+        cluster: Column | None = None,
+        confidence: float = 0.95,
+    ) -> Figure:
+        """Each group's score and interval, worst first, against the score of all rows.
+
+        Beyond 30 groups it names the worst, and adds the distribution of all. `by` is required,
+        except on a groupby. The arguments are those of `report`.
+
+        >>> df = pd.DataFrame({"g": [*"aaabbb"], "y": [1, 2, 4, 2, 5, 8], "p": [1, 2, 3, 3, 5, 6]})
+        >>> df.r2.plot.segments("y", "p", by="g").savefig("segments.png")
+        """
+        from r2frame._plot.segments import plot_segments
+
+        return plot_segments(
+            self._source,
+            y,
+            pred=pred,
+            by=by,
+            weights=weights,
+            baseline=baseline,
+            missing=missing,
+            min_n=min_n,
+            cluster=cluster,
+            confidence=confidence,
+        )
+
+    def compare(
+        self,
+        y: Column,
+        preds: Columns,
+        *,
+        by: Columns | None = None,
+        weights: Column | None = None,
+        baseline: float | Column | None = None,
+        missing: Missing = "drop",
+        min_n: int = 2,
+        reference: Column | None = None,
+        cluster: Column | None = None,
+        confidence: float = 0.95,
+        adjust: Adjust = "holm",
+    ) -> Figure:
+        """Each model's gain in R² over the reference, with its interval.
+
+        A hollow mark is no clear difference. Beyond 30 groups it names those at both ends, and
+        adds the distribution of all. The arguments are those of `compare`.
+
+        >>> df = pd.DataFrame({"y": [1, 2, 4, 7], "old": [2, 2, 2, 5], "new": [1, 2, 3, 7]})
+        >>> df.r2.plot.compare("y", ["old", "new"]).savefig("compare.png")
+        """
+        from r2frame._plot.compare import plot_compare
+
+        return plot_compare(
+            self._source,
+            y,
+            pred=preds,
+            by=by,
+            weights=weights,
+            baseline=baseline,
+            missing=missing,
+            min_n=min_n,
+            reference=reference,
+            cluster=cluster,
+            confidence=confidence,
+            adjust=adjust,
+        )

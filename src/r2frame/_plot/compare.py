@@ -1,0 +1,53 @@
+"""`plot.compare`: each model's gain in R² over the reference."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from r2frame._engine.jit import Array
+from r2frame._plot.canvas import group_labels, key_names, label
+from r2frame._plot.forest import Estimates, forest
+from r2frame._verbs.check import require_repeatable
+from r2frame._verbs.compare import bind_comparison
+from r2frame._verbs.source import Source
+from r2frame._verbs.units import Units
+
+
+def _model_per_row(models: list[Estimates]) -> tuple[Estimates, Callable[[Array], list[str]]]:
+    fields = ("value", "low", "high", "cause", "hollow")
+    joined: dict[str, Any] = {f: np.concatenate([getattr(m, f) for m in models]) for f in fields}
+    return Estimates("", **joined), lambda rows: [models[row].name for row in rows]
+
+
+def plot_compare(source: Source, y: Any, **arguments: Any) -> Figure:
+    require_repeatable(source, "plot")
+    comparison, selection = bind_comparison(source, y, **arguments)
+    query, level = comparison.query, comparison.confidence
+    state = query.reduce(selection, comparison.layout)
+    with np.errstate(all="ignore"):
+        units = Units(query, state)
+        results = comparison.models(units)
+    models = [
+        Estimates(
+            label(name),
+            columns["delta"],
+            columns["ci_low"],
+            columns["ci_high"],
+            columns["verdict"].codes,
+            hollow=~(columns["p_adjusted"] < 1 - level),
+        )
+        for name, columns in zip(query.names["pred"], results, strict=True)
+    ]
+    reference = models.pop(comparison.reference - 1).name
+    title = f"R² of {label(query.names['y'][0])} against {reference}"
+    names: Callable[[Array], list[str]] = partial(group_labels, query, units.keys)
+    if units.keys:
+        title += ("\n" if len(title) > 50 else " ") + f"by {key_names(query)}"
+    else:
+        joined, names = _model_per_row(models)
+        models = [joined]
+    quantity = "Gain in R²"
+    return forest(models, names, title=title, quantity=quantity, confidence=level, differences=True)

@@ -1,0 +1,159 @@
+"""`plot.fit`: the distances to the predictions beside the distances to the mean."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap, PowerNorm
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+
+from r2frame._engine.jit import Array
+from r2frame._plot.canvas import (
+    BLUE,
+    DARK,
+    GREY,
+    ORANGE,
+    add_legend,
+    group_labels,
+    key_names,
+    label,
+    new_figure,
+)
+from r2frame._plot.points import BASELINE, PANEL, PRED, SAMPLE, WEIGHT, Sampler, X, Y, ticks_a_day
+from r2frame._verbs.arguments import counted
+from r2frame._verbs.check import require_repeatable
+from r2frame._verbs.query import bind
+from r2frame._verbs.score import Scores, score_layout
+from r2frame._verbs.source import Source
+from r2frame._verbs.verdicts import CAUSES, DEFINED
+
+_MOST_GROUPS, _MOST_POINTS = 6, 1000
+_DENSITY = LinearSegmentedColormap.from_list("density", ["0.85", "0.1"])
+
+
+def _draw_points(axes: Axes, points: Array, field: int, colour: str) -> None:
+    x, y, target = points[np.argsort(points[:, X])][:, [X, Y, field]].T
+    few = len(x) <= 40
+    axes.vlines(x, y, target, colors=colour, lw=2 if few else 0.7, alpha=0.6, gid="distances")
+    axes.scatter(x, y, 30 if few else 8, color=DARK, zorder=3, gid="points")
+    # A line through predictions that depend on more than x would hide the points.
+    steps = np.diff(target)
+    smooth = np.count_nonzero(np.diff(np.sign(steps[steps != 0]))) <= len(x) // 10
+    style = "-" if smooth and len(x) > 1 else "_"
+    axes.plot(x, target, style, color=colour, gid="target")
+
+
+def _edges(values: Array, bins: int) -> Array:
+    """Bins over all but the outermost values, which could squeeze the rest into one."""
+    low, high = np.quantile(values, [0.001, 0.999], method="nearest")
+    margin = max((high - low) / 20 or 0.5, float(np.spacing(max(abs(low), abs(high)))) * bins * 4)
+    return np.linspace(low - margin, high + margin, bins + 1)
+
+
+def _draw_density(pair: list[Axes], points: Array) -> None:
+    x, y, weight = points[:, X], points[:, Y], points[:, WEIGHT] / points[:, WEIGHT].max()
+    bins = int(np.clip(len(x) ** 0.5 / 1.5, 20, 80))
+    across, up = _edges(x, bins), _edges(points[:, [Y, PRED, BASELINE]], bins)
+    density = np.ma.masked_equal(np.histogram2d(y, x, (up, across), weights=weight)[0], 0)
+    strips, unit = np.digitize(x, across[::2]), up[-1] - up[0]
+
+    def means(values: Array) -> Array:
+        totals = np.bincount(strips, weight, bins // 2 + 2)[1:-1]
+        filled: Array = np.bincount(strips, weight * values, bins // 2 + 2)[1:-1][totals > 0]
+        return filled / totals[totals > 0]
+
+    for axes, field, colour in zip(pair, (PRED, BASELINE), (BLUE, ORANGE), strict=True):
+        axes.pcolormesh(across, up, density, cmap=_DENSITY, norm=PowerNorm(0.5), gid="density")
+        target = points[:, field]
+        at, middle = means(x), means(target)
+        reach = np.sqrt(means(((y - target) / unit) ** 2)) * unit
+        low, high = middle - reach, middle + reach
+        axes.fill_between(at, low, high, color=colour, alpha=0.3, lw=0, gid="distances")
+        axes.plot(at, middle, color=colour, gid="target")
+        axes.set(xlim=across[[0, -1]], ylim=up[[0, -1]])
+
+
+def _draw_pair(pair: list[Axes], points: Array, times: bool) -> None:
+    if times:
+        points[:, X] += date2num(np.datetime64("1970-01-01"))  # type: ignore[no-untyped-call]
+        dates = AutoDateLocator(minticks=3, maxticks=7)  # type: ignore[no-untyped-call]
+        pair[0].xaxis.set_major_locator(dates)
+        pair[0].xaxis.set_major_formatter(ConciseDateFormatter(dates))  # type: ignore[no-untyped-call]
+    if len(points) > _MOST_POINTS:
+        _draw_density(pair, points)
+    else:
+        _draw_points(pair[0], points, PRED, BLUE)
+        _draw_points(pair[1], points, BASELINE, ORANGE)
+
+
+def _number(value: float) -> str:
+    if np.isnan(value):
+        return "undefined"
+    return f"{value:,.0f}" if 1e4 <= abs(value) < 1e9 else f"{value:.4g}"
+
+
+def _heading(scores: Scores, group: int, r2: float, drawn: int) -> str:
+    cause, n = scores.cause(1)[group], scores.n[group]
+    score = f"R² = 1 − SSres / SStot = {r2:.4g}"
+    score = score if cause == DEFINED else f"R² is undefined: {CAUSES[cause]}"
+    part = f", {'a sample of ' * bool(n > SAMPLE)}{drawn:,} drawn" if drawn < n else ""
+    return f"{score}  ({counted(n, 'row')}{part})"
+
+
+def plot_fit(source: Source, y: Any, *, x: Any, **arguments: Any) -> Figure:
+    require_repeatable(source, "plot")
+    query, selection = bind(source, y, **arguments)
+    reader, rows = (query, selection) if x is None else bind(source, y, x=x, **arguments)
+    if query.n_models > 1 or len(reader.names.get("x", ())) > 1:
+        raise ValueError("pred and x must each be one column in plot.fit. Try plot.compare.")
+    state = query.reduce(selection, score_layout(1, query.weighted, query.has_baseline))
+    with np.errstate(all="ignore"):
+        scores = Scores(query, state.moments)
+        r2, means = scores.r2(1), state.moments.mean(state.moments.layout.y).floats()
+        sums = np.where(scores.n > 0, [scores.ss_res(1).floats(), scores.ss_tot.floats()], np.nan)
+    groups = np.argsort(r2, kind="stable")[:_MOST_GROUPS]
+    keys = query.take(state.keys, groups) if state.keys else []
+    sampler = Sampler(reader, keys, scores.n[groups], ticks_a_day(reader, rows.sample))
+    points = rows.reduce(sampler.step, np.concatenate)
+
+    y_name, pred_name = label(query.names["y"][0]), label(query.names["pred"][0])
+    title = f"{y_name} predicted by {pred_name}"
+    if state.keys:
+        some = f"The {len(groups)} worst of " * (len(groups) < len(r2))
+        title += f"\n{some}{counted(len(r2), 'group')} by {key_names(query)}"
+    height = 4.6 if len(groups) < 2 else 1.2 + 2.4 * len(groups)
+    figure = new_figure(10, height, title)
+    centre, dense = "baseline" if query.has_baseline else "mean", False
+    grid = figure.add_gridspec(max(len(groups), 1))
+    names = group_labels(query, state.keys, groups)
+    for at, (group, name) in enumerate(zip(groups, names, strict=True)):
+        own = points[points[:, PANEL] == at]
+        if not query.has_baseline:
+            own[:, BASELINE] = means[group] if np.isfinite(means[group]) else np.nan
+            own = own[:_MOST_POINTS] if np.isnan(own[:, BASELINE]).any() else own
+        part = figure.add_subfigure(grid[at])
+        heading = f"{name}:  " * bool(state.keys) + _heading(scores, group, r2[group], len(own))
+        part.suptitle(heading, parse_math=False, fontsize=10, fontweight="bold")
+        pair = list(part.subplots(1, 2, sharex=True, sharey=True))
+        with np.errstate(all="ignore"):
+            _draw_pair(pair, own, sampler.day is not None and len(own) > 0)
+        dense |= len(own) > _MOST_POINTS
+        ss_res, ss_tot = map(_number, sums[:, group])
+        pair[0].set_title(f"To the predictions: SSres = {ss_res}", fontsize=10, color=BLUE)
+        pair[1].set_title(f"To the {centre}: SStot = {ss_tot}", fontsize=10, color=ORANGE)
+        pair[0].set_ylabel(label(y_name, 40 if len(groups) < 2 else 20), parse_math=False)
+        for axes in pair:
+            axes.set_xlabel(label(reader.names.get("x", [pred_name])[0]), parse_math=False)
+            axes.spines[["top", "right"]].set_visible(False)
+
+    entries = [
+        (Patch(color=GREY) if dense else Line2D([], [], color=DARK, marker="o", ls=""), "observed"),
+        (Line2D([], [], color=BLUE), "predicted"),
+        (Line2D([], [], color=ORANGE), centre),
+    ]
+    band = [(Patch(color=BLUE, alpha=0.3, lw=0), "± root mean square distance")]
+    add_legend(figure, entries + band * dense)
+    return figure

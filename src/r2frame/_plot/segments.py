@@ -1,0 +1,51 @@
+"""`plot.segments`: each group's score against the score of all rows."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from r2frame._engine.moments import merge
+from r2frame._engine.sorting import Segments
+from r2frame._plot.canvas import group_labels, key_names, label
+from r2frame._plot.forest import Estimates, forest
+from r2frame._verbs.arguments import confidence_level
+from r2frame._verbs.check import require_repeatable
+from r2frame._verbs.query import bind
+from r2frame._verbs.report import interval, report_layout
+from r2frame._verbs.score import Scores
+from r2frame._verbs.source import Source
+from r2frame._verbs.units import Units
+
+
+def plot_segments(source: Source, y: Any, *, confidence: Any, **arguments: Any) -> Figure:
+    level = confidence_level(confidence)
+    require_repeatable(source, "plot")
+    query, selection = bind(source, y, **arguments)
+    if not query.names["by"]:
+        raise TypeError("plot.segments needs by: the key whose groups to draw.")
+    state = query.reduce(selection, report_layout(query))
+    models = []
+    with np.errstate(all="ignore"):
+        units = Units(query, state)
+        scores = units.scores
+        overall = Scores(query, merge([scores.moments], Segments.whole(len(scores.n))))
+        for model, name in zip(scores.models, query.names["pred"], strict=True):
+            r2, pooled = scores.r2(model), overall.r2(model)[0]
+            ends = interval(units, model, r2, level)
+            models.append(
+                Estimates(
+                    label(name),
+                    r2,
+                    ends["ci_low"],
+                    ends["ci_high"],
+                    scores.cause(model),
+                    hollow=np.zeros(len(r2), np.bool_),
+                    guide=pooled,
+                    guide_name=f"all rows pooled: {pooled:.4g}",
+                )
+            )
+    title = f"R² of {label(query.names['y'][0])} by {key_names(query)}"
+    names = partial(group_labels, query, units.keys)
+    return forest(models, names, title=title, quantity="R²", confidence=level)

@@ -1,0 +1,80 @@
+import subprocess
+import sys
+
+import polars as pl
+import pytest
+from matplotlib.figure import Figure
+from matplotlib.text import Text
+
+from r2frame import R2
+from tests.frames import make
+from tests.plot.drawn import assert_readable
+
+DATA = {"g": [*"aaabbb"], "y": [1, 2, 4, 2, 5, 8], "p": [1, 2, 3, 3, 5, 6], "q": [2, 2, 2, 4, 4, 7]}
+
+
+@pytest.fixture(params=["fit", "segments", "compare"])
+def draw(request):
+    def draw(source, y="y", p="p", q="q", by="g"):
+        pred = [q, p] if request.param == "compare" else p
+        return getattr(R2(source).plot, request.param)(y, pred, by=by)
+
+    return draw
+
+
+@pytest.mark.parametrize("name", [r"$\nonsense{$", "_hidden", "$5 to $10"])
+def test_names_are_shown_as_they_are(draw, name):
+    frame = pl.DataFrame(DATA).with_columns(pl.col("g") + name).rename(lambda c: name + c)
+    figure = draw(frame, *(name + column for column in "ypqg"))
+    assert_readable(figure)
+    texts = [text for text in figure.findobj(Text) if name in text.get_text()]
+    assert not any(text.get_parse_math() for text in texts if text.get_window_extent().width)
+    for expected in (name + "y", name + "p", name + "g", "a" + name):
+        assert any(expected in text.get_text() for text in texts)
+
+
+def test_long_names_are_shortened(draw):
+    long = "a rather long name\nthat goes on " * 8
+    frame = pl.DataFrame(DATA).with_columns(g=long + pl.col("g")).rename(lambda c: long + c)
+    figure = draw(frame, *(long + column for column in "ypqg"))
+    assert_readable(figure)
+    assert any("goes on b" in text.get_text() for text in figure.findobj(Text))
+
+
+def test_no_rows(draw):
+    figure = draw(pl.DataFrame(DATA).clear())
+    assert_readable(figure)
+    texts = {text.get_text() for text in figure.findobj(Text)}
+    assert texts & {"There are no rows", "y predicted by p\n0 groups by g"}
+
+
+def test_a_notebook_gets_a_png(draw):
+    figure = draw(pl.DataFrame(DATA))
+    assert isinstance(figure, Figure)
+    assert figure._repr_png_().startswith(b"\x89PNG")
+
+
+def test_a_stream_that_can_be_read_once_is_refused_unread(draw):
+    reader = make("reader", DATA)
+    with pytest.raises(TypeError, match="plot needs a source that can be read again"):
+        draw(reader)
+    assert len(reader.read_all()) == 6
+
+
+def test_matplotlib_is_optional_and_pyplot_is_never_loaded():
+    script = f"""
+import sys, polars as pl, r2frame
+plot = pl.DataFrame({DATA}).r2.plot
+assert "matplotlib" not in sys.modules
+sys.modules["matplotlib"] = None
+try:
+    plot.fit("y", "p")
+except ImportError as error:
+    print(error)
+del sys.modules["matplotlib"]
+plot.fit("y", "p")._repr_png_(), plot.segments("y", "p", by="g")._repr_png_()
+assert "matplotlib.pyplot" not in sys.modules
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert "pip install matplotlib" in done.stdout
