@@ -8,17 +8,20 @@ import numpy as np
 
 from r2frame._engine.jit import Array
 from r2frame._engine.layout import ADD, MULTIPLY, SUBTRACT, Layout
+from r2frame._engine.scaled import Scaled
 from r2frame._verbs.arguments import confidence_level, one_of
 from r2frame._verbs.distributions import t_p_value, t_quantile
 from r2frame._verbs.query import Groups, Query, bind
-from r2frame._verbs.score import new_layout
+from r2frame._verbs.score import Scores, new_layout
 from r2frame._verbs.source import Labels, Selection, Source, Table
 from r2frame._verbs.tables import long_table
 from r2frame._verbs.units import Units, add_unit_sums
-from r2frame._verbs.verdicts import CAUSES, DEFINED
+from r2frame._verbs.verdicts import CAUSES, DEFINED, ROUNDING
 
 _VERDICTS = (*CAUSES, "no clear difference", "better", "worse", "reference")
 _UNCLEAR, _BETTER, _WORSE, _REFERENCE = range(DEFINED, DEFINED + 4)
+_UNDERFLOW = 1e-200
+"""Gains whose squares add up to less than this need a smaller unit than SSres."""
 
 
 def _gain(layout: Layout, reference: int, model: int) -> int:
@@ -36,6 +39,15 @@ def _layout(
         if model != reference:
             add_unit_sums(layout, (_gain(layout, reference, model),), baseline, clustered)
     return layout
+
+
+def _rank(scores: Scores, model: int) -> Array:
+    """By SSres, which keeps the digits that R² loses near 1. Sums equal but for rounding tie."""
+    own, rank = scores.ss_res(model), np.ones(len(scores.n), np.int64)
+    for other in scores.models:
+        if other != model:
+            rank += scores.ss_res(other).over(own) < 1 - ROUNDING
+    return rank
 
 
 def _adjusted(p_values: Array, method: str | None) -> Array:
@@ -67,33 +79,41 @@ class Comparison:
             query.n_models, query.weighted, query.has_baseline, clustered, self.reference
         )
 
-    def _difference(self, units: Units, model: int) -> tuple[Array, Array]:
-        """A model's R² less the reference's, and its standard error."""
+    def _difference(self, units: Units, model: int) -> tuple[Array, Array, Array]:
+        """A model's R² less the reference's, its standard error, and their ratio."""
         scores = units.scores
         if model == self.reference:
-            return np.zeros(len(scores.n)), np.full(len(scores.n), np.nan)
+            untested = np.full(len(scores.n), np.nan)
+            return np.zeros(len(scores.n)), untested, untested
         factor = _gain(scores.moments.layout, self.reference, model)
-        gain, scale = (
-            scores.moments.sum(factor),
-            scores.ss_res(model) + scores.ss_res(self.reference),
-        )
-        se = units.standard_error(units.sums((factor,), scale), gain.over(scale))
-        se = np.where(scale.fraction == 0, 0.0, se * scale.over(scores.ss_tot))
-        return gain.over(scores.ss_tot), se
+        gain = scores.moments.sum(factor)
+        scale = scores.ss_res(model) + scores.ss_res(self.reference)
+        sums = units.sums((factor,), scale)
+        if (faint := (sums[0] < _UNDERFLOW) & (gain.fraction != 0)).any():
+            scale = scale.where(~faint) + Scaled(np.abs(gain.fraction), gain.exponent).where(faint)
+            sums = units.sums((factor,), scale)
+        ratio = gain.over(scale)
+        se = np.where(scale.fraction == 0, 0.0, units.standard_error(sums, ratio))
+        t = np.where((gain.fraction == 0) & (se == 0), 0.0, ratio / se)
+        return gain.over(scores.ss_tot), se * scale.over(scores.ss_tot), t
 
     def models(self, units: Units) -> list[dict[str, Any]]:
         """Each model's result columns."""
         scores, df = units.scores, units.count - 1.0
         models = [scores.columns(model) for model in scores.models]
-        r2 = np.array([columns["r2"] for columns in models])
+        undefined = np.isnan([columns["r2"] for columns in models])
         quantile = t_quantile(self.confidence, df)
-        for model, columns, own in zip(scores.models, models, r2, strict=True):
-            undefined = np.isnan(own) | np.isnan(r2[self.reference - 1])
-            delta, se = np.where(undefined, np.nan, self._difference(units, model))
-            columns["rank"] = np.ma.masked_array(1 + (r2 > own).sum(axis=0), np.isnan(own))
-            columns |= {"delta": delta, "se": se}
-            columns |= {"ci_low": delta - quantile * se, "ci_high": delta + quantile * se}
-            columns["p_value"] = t_p_value(np.where((delta == 0) & (se == 0), 0, delta / se), df)
+        for model, columns in zip(scores.models, models, strict=True):
+            either = undefined[model - 1] | undefined[self.reference - 1]
+            delta, se, t = np.where(either, np.nan, self._difference(units, model))
+            columns |= {
+                "rank": np.ma.masked_array(_rank(scores, model), undefined[model - 1]),
+                "delta": delta,
+                "se": se,
+                "ci_low": delta - quantile * se,
+                "ci_high": delta + quantile * se,
+                "p_value": t_p_value(t, df),
+            }
 
         adjusted = _adjusted(np.array([columns["p_value"] for columns in models]), self.adjust)
         for model, columns, p in zip(scores.models, models, adjusted, strict=True):

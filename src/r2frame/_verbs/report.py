@@ -1,6 +1,5 @@
 """`report`: why a score is what it is."""
 
-from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
@@ -8,6 +7,7 @@ import numpy as np
 
 from r2frame._engine.jit import Array
 from r2frame._engine.layout import Layout
+from r2frame._engine.scaled import Scaled
 from r2frame._verbs.arguments import confidence_level, whole_number
 from r2frame._verbs.distributions import t_quantile
 from r2frame._verbs.query import Groups, Query, bind
@@ -49,7 +49,7 @@ def interval(units: Units, model: int, r2: Array, confidence: float) -> dict[str
     return {"ci_low": 1 - loss * reach, "ci_high": 1 - loss / reach}
 
 
-def _anatomy(scores: Scores, model: int, defined: Callable[[Array], Array]) -> dict[str, Array]:
+def _anatomy(scores: Scores, model: int, r2: Array) -> dict[str, Array]:
     moments, layout, ss_tot = scores.moments, scores.moments.layout, scores.ss_tot
     y, pred, error = layout.y, layout.centre(model), layout.centre(layout.error(model))
     y_spread, pred_spread = moments.spread(y, y), moments.spread(pred, pred)
@@ -67,22 +67,25 @@ def _anatomy(scores: Scores, model: int, defined: Callable[[Array], Array]) -> d
         (y_spread - explained).over(ss_tot),
     )
     ss_res, weight, bias = scores.ss_res(model), moments.sum(), moments.mean(error)
-    finite, used = np.isfinite(ss_res.fraction), scores.n > 0
 
-    def known(values: Array, source: Array = finite) -> Array:
-        return np.where(used & source, values, np.nan)
+    def defined(values: Array) -> Array:
+        return np.where(np.isnan(r2), np.nan, values)
+
+    def known(values: Array, squares: Scaled = ss_res) -> Array:
+        """These outlast an undefined score, but not an infinity among the rows of `squares`."""
+        return np.where((scores.n > 0) & np.isfinite(squares.fraction), values, np.nan)
 
     return {
         "r2_corr": defined(np.minimum(explained.over(y_spread), 1)),
-        "mean_y": moments.mean(y).floats(),
+        "mean_y": known(moments.mean(y).floats(), y_spread),
         "ss_res": known(ss_res.floats()),
-        "ss_tot": known(ss_tot.floats(), np.isfinite(ss_tot.fraction)),
+        "ss_tot": known(ss_tot.floats(), ss_tot),
         "rmse": known((ss_res / weight).root()),
         "bias": known(bias.floats()),
         "loss_bias": defined((weight * bias * bias).over(ss_tot)),
         "loss_scale": defined(scale.over(ss_tot)),
         "loss_noise": defined(np.maximum(noise, 0)),
-        "error_share": known(ss_res.over(ss_res.where(finite).total())),
+        "error_share": known(ss_res.over(ss_res.where(np.isfinite(ss_res.fraction)).total())),
     }
 
 
@@ -97,7 +100,7 @@ def report(
         scores = units.scores
         columns = scores.columns(model)
         r2 = columns["r2"]
-        anatomy = _anatomy(scores, model, lambda values: np.where(np.isnan(r2), np.nan, values))
+        anatomy = _anatomy(scores, model, r2)
         columns |= interval(units, model, r2, level) | {"r2_corr": anatomy.pop("r2_corr")}
         if features is not None:
             df = scores.n - features - 1

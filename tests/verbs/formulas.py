@@ -1,0 +1,217 @@
+"""The documented formulas, row by row in fractions, and the data to try them on."""
+
+import math
+from collections import defaultdict
+from decimal import Decimal
+from fractions import Fraction
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from tests.exact import is_missing, used_rows
+
+OPTIONS = [
+    {},
+    {"weights": "w"},
+    {"baseline": 9.5},
+    {"cluster": "day"},
+    {"weights": "w", "baseline": "base"},
+    {"weights": "w", "cluster": "day"},
+    {"weights": "w", "baseline": "base", "cluster": "day"},
+]
+
+
+def sample(rows=90, seed=0, gaps=True):
+    """Three groups and a missing key, three models, and every optional column."""
+    rng = np.random.default_rng(seed)
+    y = rng.normal(10, 3, rows)
+    data = {
+        "y": y,
+        "a": y + rng.normal(0, 1, rows),
+        "b": 0.5 * y + rng.normal(6, 2, rows),
+        "c": y + rng.normal(0, 0.7, rows),
+        "w": rng.choice([0, 0.5, 1, 2, 7], rows),
+        "base": y + rng.normal(1, 4, rows),
+    }
+    data = {name: values.tolist() for name, values in data.items()}
+    for name in data if gaps else ():
+        for row in rng.choice(rows, 2):
+            data[name][row] = None
+    return data | {
+        "g": [["p", "q", "r", None][at] for at in rng.integers(0, 4, rows)],
+        "day": rng.integers(0, 7, rows).tolist(),
+    }
+
+
+def _changed(change, names=("y", "a", "b", "c", "base")):
+    data = sample(60, seed=1, gaps=False)
+    return data | {name: [change(value) for value in data[name]] for name in names}
+
+
+def _outlier(row, size, weight):
+    data = sample(60, seed=2, gaps=False)
+    data["y"][row], data["w"][row] = size, weight
+    return data
+
+
+def _predicting(change):
+    data = sample(60, seed=3, gaps=False)
+    return data | {"a": [change(y, a) for y, a in zip(data["y"], data["a"], strict=True)]}
+
+
+HARD = {
+    "offset": _changed(lambda v: v + 1e15),
+    "huge": _changed(lambda v: v * 1e200),
+    "tiny": _changed(lambda v: v * 1e-200),
+    "int64": _changed(lambda v: 2**63 - 1000 + round(10 * v)),
+    "int64 range": _changed(lambda v: round((v - 10) * 2**58)),
+    "huge weights": _changed(lambda v: v * 1e200, ["w"]),
+    "tiny weights": _changed(lambda v: v * 1e-200, ["w"]),
+    "light outlier first": _outlier(0, 1e9, 1e-18),
+    "light outlier later": _outlier(31, 1e100, 1e-200),
+    "heavy outlier": _outlier(0, 1e9, 1.0),
+    "constant prediction": _predicting(lambda y, a: 0.1),
+    "near perfect": _predicting(lambda y, a: y + (a - y) * 1e-11),
+    "only biased": _predicting(lambda y, a: y + 1e6),
+    "wild prediction": _predicting(lambda y, a: a * 1e12),
+}
+
+
+class Row(NamedTuple):
+    y: Fraction
+    w: Fraction
+    base: Fraction
+    preds: list
+    unit: object
+
+
+def split(data, by):
+    """Each group's row numbers, in the order of a result."""
+    if by is None:
+        return {None: range(len(data["y"]))}
+    found = defaultdict(list)
+    for row, key in enumerate(data[by]):
+        found[key].append(row)
+    return {key: found[key] for key in sorted(found, key=lambda key: (key is None, key))}
+
+
+def used(data, members, preds, weights=None, baseline=None, cluster=None):
+    """The used rows among some, with the weighted mean as the default baseline."""
+    rows = []
+    for at in members:
+        base = data[baseline][at] if isinstance(baseline, str) else baseline or 0
+        cells = [data["y"][at], data[weights][at] if weights else 1, base]
+        for y, w, b, *rest in used_rows(*([c] for c in cells + [data[p][at] for p in preds])):
+            rows += [Row(y, w, b, rest, data[cluster][at] if cluster else at)] * (w > 0)
+    if baseline is None and rows:
+        centre = mean(rows, lambda row: row.y)
+        rows = [row._replace(base=centre) for row in rows]
+    return rows
+
+
+def total(rows, value):
+    return sum(row.w * value(row) for row in rows)
+
+
+def mean(rows, value):
+    return total(rows, value) / total(rows, lambda row: 1)
+
+
+def by_unit(rows, value):
+    sums = defaultdict(Fraction)
+    for row in rows:
+        sums[row.unit] += row.w * value(row)
+    return list(sums.values())
+
+
+def root(value):
+    return float((Decimal(value.numerator) / Decimal(value.denominator)).sqrt())
+
+
+def score(rows, model):
+    ss_tot = total(rows, lambda row: (row.y - row.base) ** 2)
+    return 1 - total(rows, lambda row: (row.y - row.preds[model]) ** 2) / ss_tot if ss_tot else None
+
+
+def interval(rows, model, confidence):
+    errors = by_unit(rows, lambda row: (row.y - row.preds[model]) ** 2)
+    totals = by_unit(rows, lambda row: (row.y - row.base) ** 2)
+    count, ss_res, ss_tot = len(errors), sum(errors), sum(totals)
+    if count < 3:
+        return {"ci_low": None, "ci_high": None}
+    e, t = [part / ss_res for part in errors], [part / ss_tot for part in totals]
+    se = root(sum((a - b) ** 2 for a, b in zip(e, t, strict=True)) * count / (count - 1))
+    df = max(1, 1 / max(sum(a * a for a in e), sum(b * b for b in t)) - 1)
+    reach = math.exp(stats.t.ppf((1 + confidence) / 2, float(df)) * se)
+    return {"ci_low": 1 - ss_res / ss_tot * reach, "ci_high": 1 - ss_res / ss_tot / reach}
+
+
+def report(rows, model, confidence=0.95):
+    def pred(row):
+        return row.preds[model]
+
+    weight, y_mean = total(rows, lambda row: 1), mean(rows, lambda row: row.y)
+    pred_mean = mean(rows, pred)
+    ss_res = total(rows, lambda row: (row.y - pred(row)) ** 2)
+    ss_tot = total(rows, lambda row: (row.y - row.base) ** 2)
+    y_var = mean(rows, lambda row: (row.y - y_mean) ** 2)
+    pred_var = mean(rows, lambda row: (pred(row) - pred_mean) ** 2)
+    shared = mean(rows, lambda row: (row.y - y_mean) * (pred(row) - pred_mean))
+    rho2 = shared**2 / (y_var * pred_var) if pred_var else 0
+    return interval(rows, model, confidence) | {
+        "r2": 1 - ss_res / ss_tot,
+        "n": len(rows),
+        "r2_corr": rho2,
+        "mean_y": y_mean,
+        "ss_res": ss_res,
+        "ss_tot": ss_tot,
+        "rmse": root(ss_res / weight),
+        "bias": pred_mean - y_mean,
+        "loss_bias": (pred_mean - y_mean) ** 2 * weight / ss_tot,
+        "loss_scale": (pred_var - 2 * shared + rho2 * y_var) * weight / ss_tot,
+        "loss_noise": (1 - rho2) * y_var * weight / ss_tot,
+    }
+
+
+def _difference(rows, model, reference):
+    """A difference in R², its variance and the degrees of freedom."""
+    gains = by_unit(rows, lambda r: (r.y - r.preds[reference]) ** 2 - (r.y - r.preds[model]) ** 2)
+    totals = by_unit(rows, lambda row: (row.y - row.base) ** 2)
+    count, ss_tot = len(gains), sum(totals)
+    delta = sum(gains) / ss_tot
+    squares = sum(((d - delta * t) / ss_tot) ** 2 for d, t in zip(gains, totals, strict=True))
+    return delta, squares * count / (count - 1), count - 1
+
+
+def paired_p_value(rows, model, reference):
+    delta, variance, df = _difference(rows, model, reference)
+    return 2 * stats.t.sf(root(delta**2 / variance), df)
+
+
+def paired(rows, model, reference, confidence=0.95):
+    delta, variance, df = _difference(rows, model, reference)
+    reach = stats.t.ppf((1 + confidence) / 2, df) * root(variance)
+    return {
+        "delta": delta,
+        "se": root(variance),
+        "ci_low": delta - reach,
+        "ci_high": delta + reach,
+        "p_value": paired_p_value(rows, model, reference),
+    }
+
+
+def records(table):
+    """A dict of columns as a list of rows."""
+    return [dict(zip(table, row, strict=True)) for row in zip(*table.values(), strict=True)]
+
+
+def assert_row(found, expected, rel=1e-9, floor=0.0):
+    for name, value in expected.items():
+        if value is None:
+            assert is_missing(found[name]), name
+        elif abs(value) > 10**308:
+            assert math.isinf(found[name]), name
+        else:
+            assert found[name] == pytest.approx(float(value), rel=rel, abs=floor or 1e-320), name
