@@ -1,6 +1,6 @@
 """`pooled`: how much of an overall score is only the differences between groups."""
 
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from r2frame._engine import moments as engine
 from r2frame._engine.jit import Array
 from r2frame._engine.layout import ANCHOR, USED, WEIGHT, Y_SQUARES, Y_SUM, Layout
+from r2frame._engine.moments import Moments
 from r2frame._engine.scaled import Scaled
 from r2frame._engine.sorting import Segments
 from r2frame._verbs.query import Groups, Query, bind
@@ -16,29 +17,37 @@ from r2frame._verbs.source import Source, Table
 from r2frame._verbs.tables import long_table
 from r2frame._verbs.verdicts import ROUNDING
 
-# Shares of SStot that lie between groups: under the first, float64 means are too coarse for
-# `r2_between`; under the second, even wide ones differ only by rounding.
-_FAINT, _NOTHING = 1e-9, 1e-56
+# The share of the squares that lies between groups, under which float64 means are too coarse for
+# `r2_between`: in groups of up to `_LARGE` rows, and in larger ones, whose errors average out.
+_FAINT, _FAINT_IF_LARGE, _LARGE = 1e-5, 1e-9, 100_000
+# The share under which means differ only by rounding: in float64, and in wide numbers.
+_NOTHING, _NOTHING_IF_WIDE = 1e-27, 1e-56
 
 
-def _means_nearly_equal(records: Array) -> Array:
-    """All used groups if their means are too close to tell apart in float64, else none."""
+def _means_nearly_equal(squares: list[int], records: Array) -> Array:
+    """All used groups if their means are too close for float64, else none.
+
+    Rounding errors grow with the sums in the fields `squares`: of y, and of each model's errors.
+    """
     used: Array = records[USED] > 0
     if np.count_nonzero(used) < 2:
         return np.zeros_like(used)
-    weight, anchor, pull, squares = (records[f][used] for f in (WEIGHT, ANCHOR, Y_SUM, Y_SQUARES))
+    weight, anchor, pull = (records[field][used] for field in (WEIGHT, ANCHOR, Y_SUM))
+    share = _FAINT_IF_LARGE if records[USED].max() > _LARGE else _FAINT
     with np.errstate(all="ignore"):
         means = anchor - anchor[weight.argmax()] + pull / weight
         between = (weight * (means - np.average(means, weights=weight)) ** 2).sum()
-    return used & bool(np.isnan(weight).any() or between < _FAINT * squares.sum())
+        faint = any(between < share * records[field].sum() < np.inf for field in squares)
+    return used & bool(faint or np.isnan(weight).any())
 
 
 @lru_cache
 def _layout(n_models: int, weighted: bool) -> Layout:
-    layout = new_layout(n_models, weighted, baseline=False)
-    for model in range(1, n_models + 1):
-        layout.add(layout.error(model))
-    layout.doubt = _means_nearly_equal
+    layout, squares = new_layout(n_models, weighted, baseline=False), [Y_SQUARES]
+    for error in map(layout.error, range(1, n_models + 1)):
+        layout.add(error)
+        squares.append(layout.field(error, error))
+    layout.doubt = partial(_means_nearly_equal, squares)
     return layout
 
 
@@ -46,14 +55,24 @@ def _r2(ss_res: Scaled, ss_tot: Scaled, defined: Array) -> Array:
     return np.where(defined & (ss_tot.fraction != 0), 1 - ss_res.over(ss_tot), np.nan)
 
 
-def _finish(query: Query, state: Groups) -> Table:
-    moments, y = state.moments, state.moments.layout.y
+def _gaps(moments: Moments, whole: Moments) -> Scaled:
+    """Each group's mean less the overall mean."""
+    if moments.wide is not None:
+        # Merging a group with itself moves its anchor to its mean, with all the wide digits.
+        places = np.arange(len(moments) + 1)
+        moments = engine.merge([moments], Segments(np.repeat(places[:-1], 2), 2 * places))
+    return moments.mean_less(moments.layout.y, whole, np.zeros(1, np.int64))
+
+
+def _finish(query: Query, one_batch: bool, state: Groups) -> Table:
+    moments = state.moments
     whole = engine.merge([moments], Segments.whole(len(moments)))
     groups, overall = Scores(query, moments), Scores(query, whole)
-    used, weight = groups.n > 0, moments.sum()
-    gap = moments.mean_less(y, whole, np.zeros(1, np.int64))
+    used, weight, gap = groups.n > 0, moments.sum(), _gaps(moments, whole)
     within, between = groups.ss_tot.where(used).total(), (weight * gap * gap).where(used).total()
-    means_differ = (between.over(overall.ss_tot) > _NOTHING) & (np.count_nonzero(used) > 1)
+    # A state that became wide only when its batches were merged has float64's digits.
+    nothing = _NOTHING_IF_WIDE if one_batch and moments.is_wide()[used].all() else _NOTHING
+    means_differ = (between.over(overall.ss_tot) > nothing) & (np.count_nonzero(used) > 1)
 
     def describe(model: int) -> dict[str, Any]:
         r2, finite, ss_res = groups.r2(model), overall.finite(model), overall.ss_res(model)
@@ -80,4 +99,4 @@ def pooled(source: Source, y: Any, **arguments: Any) -> Any:
     if not query.names["by"]:
         raise TypeError("pooled needs by: the key whose groups to pool.")
     layout = _layout(query.n_models, query.weighted)
-    return query.frame(selection, layout, lambda state: _finish(query, state))
+    return query.frame(selection, layout, partial(_finish, query, source.in_memory))
