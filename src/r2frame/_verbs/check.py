@@ -1,6 +1,7 @@
 """`check`: a gate that passes only if every judged group is known to be good enough."""
 
 from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,9 +9,9 @@ import numpy as np
 from r2frame._engine.jit import Array
 from r2frame._engine.layout import LACKING, NO_TARGET
 from r2frame._verbs.arguments import counted, number, whole_number
-from r2frame._verbs.query import Query, bind
+from r2frame._verbs.query import Groups, Query, bind
 from r2frame._verbs.score import Scores, score_layout
-from r2frame._verbs.source import Labels, Series, Source
+from r2frame._verbs.source import Labels, Series, Source, Table
 from r2frame._verbs.tables import keyed
 from r2frame._verbs.verdicts import CAUSES, DEFINED
 from r2frame.errors import CheckError
@@ -41,65 +42,107 @@ def describe_keys(query: Query, keys: Sequence[Series], rows: Array) -> list[str
     ]
 
 
+@dataclass(slots=True)
+class _Limits:
+    at_least: float
+    max_missing: float
+    skip_below: int
+
+
+class _Judgement:
+    """The failures, one per group and model, in the order of a result's rows."""
+
+    def __init__(self, query: Query, state: Groups, limits: _Limits) -> None:
+        self._query, self._keys, self._limits = query, state.keys, limits
+        self._scores = scores = Scores(query, state.moments)
+        self._known = scores.n + scores.n_dropped - state.moments.count(NO_TARGET)
+        self._lacking = state.moments.count(LACKING)
+        self._gaps = self._lacking / self._known > limits.max_missing
+        r2 = np.column_stack([scores.r2(model) for model in scores.models])
+        cause = np.column_stack([scores.cause(model) for model in scores.models])
+        judged = self._known >= limits.skip_below
+        undefined, low, gaps = cause != DEFINED, r2 < limits.at_least, self._gaps[:, None]
+        failed = (undefined | low | gaps) & judged[:, None]
+        reasons = np.select([undefined, low & gaps, low], [cause, _BOTH, _LOW], _MISSING)
+        self._groups, self._models = failed.nonzero()
+        self._r2, self._reasons, self._n_judged = r2[failed], reasons[failed], int(judged.sum())
+
+    def passed(self) -> bool:
+        return self._n_judged > 0 and not len(self._groups)
+
+    def failures(self) -> Table:
+        query, groups = self._query, self._groups
+        columns: dict[str, Any] = {
+            "r2": self._r2,
+            "n": self._scores.n[groups],
+            "n_dropped": self._scores.n_dropped[groups],
+            "reason": Labels(_REASONS, self._reasons),
+        }
+        if query.several:
+            columns = {"prediction": Labels(query.names["pred"], self._models), **columns}
+        return keyed(query.names["by"], query.take(self._keys, groups), columns)
+
+    def message(self) -> str:
+        names, limits = self._query.names, self._limits
+        title = (
+            f"R² check of {', '.join(map(repr, names['pred']))} against {names['y'][0]!r} failed"
+        )
+        if not self._n_judged:
+            why = f"no group has skip_below={limits.skip_below} rows with a known target"
+            why = why if len(self._known) else "there are no rows"
+            return f"{title}: nothing was judged, because {why}."
+        if self._keys:
+            title += f" in {len(np.unique(self._groups)):,} of {counted(self._n_judged, 'group')}"
+        worst = np.argsort(self._r2, kind="stable")
+        shown, rest = worst[:_SHOWN], worst[_SHOWN:]
+        places = describe_keys(self._query, self._keys, self._groups[shown])
+        lines = [f"{title} (at_least={limits.at_least:.15g}):", *map(self._line, shown, places)]
+        if len(rest):
+            counts = zip(_REASONS, np.bincount(self._reasons[rest]), strict=False)
+            tally = ", ".join(f"{count:,} {reason}" for reason, count in counts if count)
+            lines.append(f"and {len(rest):,} more ({tally}); the error's .failures has them all")
+        return "\n  ".join(lines)
+
+    def _line(self, failure: int, place: str) -> str:
+        group, r2, limits = self._groups[failure], self._r2[failure], self._limits
+        labels = [place] if place else []
+        if self._query.several:
+            labels.append(f"prediction {self._query.names['pred'][self._models[failure]]!r}")
+        line = (
+            f"{', '.join(labels) or 'all rows'}: {_REASONS[self._reasons[failure]]}; "
+            f"R² {_shown(r2, limits.at_least)} on {counted(self._scores.n[group], 'row')}"
+        )
+        if self._gaps[group]:
+            line += (
+                f"; {self._lacking[group]:,} of {self._known[group]:,} rows with a known target "
+                f"lack a prediction, weight or baseline (max_missing={limits.max_missing:.15g})"
+            )
+        return line
+
+
+def _shown(r2: float, bound: float) -> str:
+    """Four digits, or all if four would put the score on the other side of the bound."""
+    if np.isnan(r2):
+        return "undefined"
+    short = f"{r2:.4g}"
+    return short if (float(short) < bound) == (r2 < bound) else repr(float(r2))
+
+
 def check(
     source: Source, y: Any, *, at_least: Any, max_missing: Any, skip_below: Any, **arguments: Any
 ) -> Any:
-    at_least = number("at_least", at_least, high=1)
-    max_missing = number("max_missing", max_missing, 0, 1)
-    skip_below = whole_number("skip_below", skip_below, 0)
+    limits = _Limits(
+        number("at_least", at_least, high=1),
+        number("max_missing", max_missing, 0, 1),
+        whole_number("skip_below", skip_below, 0),
+    )
     require_repeatable(source, "check")
     query, selection = bind(source, y, **arguments)
     layout = score_layout(query.n_models, query.weighted, query.has_baseline, True)
     state = query.reduce(selection, layout)
     with np.errstate(all="ignore"):
-        scores = Scores(query, state.moments)
-        r2 = np.column_stack([scores.r2(model) for model in scores.models])
-        cause = np.column_stack([scores.cause(model) for model in scores.models])
-        known = scores.n + scores.n_dropped - state.moments.count(NO_TARGET)
-        lacking = state.moments.count(LACKING)
-        gaps, low = (lacking / known > max_missing)[:, None], r2 < at_least
-    judged = known >= skip_below
-    groups, models = ((low | gaps | (cause != DEFINED)) & judged[:, None]).nonzero()
-    reasons = np.select([cause != DEFINED, low & gaps, low], [cause, _BOTH, _LOW], _MISSING)
-    reasons, r2 = reasons[groups, models], r2[groups, models]
-
-    columns: dict[str, Any] = {"prediction": Labels(query.names["pred"], models)}
-    columns = columns if query.several else {}
-    columns |= {"r2": r2, "n": scores.n[groups], "n_dropped": scores.n_dropped[groups]}
-    columns["reason"] = Labels(_REASONS, reasons)
-    failures = keyed(query.names["by"], query.take(state.keys, groups), columns)
-    if judged.any() and not len(groups):
+        judgement = _Judgement(query, state, limits)
+    failures = judgement.failures()  # refuses a key named like a column, on a pass too
+    if judgement.passed():
         return source.original
-
-    subject = f"R² check of {', '.join(map(repr, query.names['pred']))} against "
-    subject += f"{query.names['y'][0]!r} failed"
-    if not judged.any():
-        why = f"no group has skip_below={skip_below} rows with a known target"
-        message = (
-            f"{subject}: nothing was judged, because {why if len(known) else 'there are no rows'}."
-        )
-        raise CheckError(message, query.host.frame(failures))
-
-    scope = f" in {len(np.unique(groups)):,} of {counted(int(judged.sum()), 'group')}"
-    lines = [f"{subject}{scope if state.keys else ''} (at_least={at_least:g}):"]
-    worst = np.argsort(r2, kind="stable")[:_SHOWN]
-    for at, where in zip(worst, describe_keys(query, state.keys, groups[worst]), strict=True):
-        group = groups[at]
-        labels = [where] if where else []
-        labels += [f"prediction {query.names['pred'][models[at]]!r}"] * query.several
-        value = "undefined" if np.isnan(r2[at]) else _under(r2[at], at_least)
-        line = f"  {', '.join(labels) or 'all rows'}: {_REASONS[reasons[at]]}; "
-        line += f"R² {value} on {counted(scores.n[group], 'row')}"
-        if gaps[group, 0]:
-            line += f"; {lacking[group]:,} of {known[group]:,} rows with a known target lack a "
-            line += f"prediction, weight or baseline (max_missing={max_missing:g})"
-        lines.append(line)
-    if len(groups) > _SHOWN:
-        lines.append(f"  and {len(groups) - _SHOWN:,} more; the error's .failures has them all")
-    raise CheckError("\n".join(lines), query.host.frame(failures))
-
-
-def _under(r2: float, bound: float) -> str:
-    """Four digits, or all if four would make a failing score look like a pass."""
-    short = f"{r2:.4g}"
-    return short if (float(short) < bound) == (r2 < bound) else repr(float(r2))
+    raise CheckError(judgement.message(), query.host.frame(failures))
