@@ -23,11 +23,19 @@ from r2frame.errors import ColumnError
 _SECOND = 10**9
 _TICKS = {"ns": 1, "us": 10**3, "ms": 10**6, "s": _SECOND}
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+_NUMPY_TICKS = _TICKS | {unit: _UNITS[unit.lower()] * _SECOND for unit in "mhDW"}
 _PART = re.compile(r"(\d+(?:\.\d+)?)([smhdw])")
 
+_Duration = str | timedelta | np.timedelta64
 
-def _nanoseconds(window: str | timedelta) -> Fraction:
-    if isinstance(window, timedelta):
+
+def _nanoseconds(window: _Duration) -> Fraction:
+    if isinstance(window, np.timedelta64):
+        unit, multiple = np.datetime_data(window.dtype)
+        if unit not in _NUMPY_TICKS:
+            raise ValueError(f"window must have a unit from nanoseconds to weeks, not {window!r}.")
+        length = Fraction(int(window.astype(np.int64)) * multiple * _NUMPY_TICKS[unit])
+    elif isinstance(window, timedelta):
         extra = getattr(window, "nanoseconds", 0)  # a pandas Timedelta has them
         whole = (window.days * _UNITS["d"] + window.seconds) * 10**6 + window.microseconds
         length = Fraction(whole * 1000 + extra)
@@ -98,7 +106,7 @@ def rolling(source: Source, y: Any, *, window: Any, min_n: Any, **arguments: Any
         )
     if isinstance(arguments["pred"], list) or isinstance(arguments["order_by"], list):
         raise TypeError("rolling takes one column for pred and one for order_by, not a list.")
-    length = _nanoseconds(window) if isinstance(window, str | timedelta) else None
+    length = _nanoseconds(window) if isinstance(window, _Duration) else None
     if length and arguments["order_by"] is None:
         raise ValueError(f"A window of time ({window!r}) needs order_by: a column of times.")
     span = None if length or window is None else whole_number("window", window, 1)
