@@ -15,7 +15,7 @@ from r2frame._engine.planes import evaluate
 from r2frame._engine.sorting import Segments, offsets
 from r2frame._verbs.arguments import as_list
 from r2frame._verbs.fit.model import Model
-from r2frame._verbs.fit.terms import Coding, Terms
+from r2frame._verbs.fit.terms import Coding, Terms, split_predictors
 from r2frame._verbs.query import Groups, Query, bind, keys_of
 from r2frame._verbs.source import Batch, Series, Source
 
@@ -45,12 +45,8 @@ class _Fitter:
     intercept: bool
     layout: Layout
 
-    def arrange(self, batch: Batch) -> Batch:
-        numeric = [column for at, column in enumerate(batch["x"]) if at not in self.text]
-        return batch | {"x": numeric or batch["y"], "levels": [batch["x"][at] for at in self.text]}
-
     def scan(self, batch: Batch) -> tuple[Groups, Grouping[Any] | None]:
-        batch = self.arrange(batch)
+        batch = split_predictors(batch, self.text)
         if self.text and len(batch["y"][0]) > 4 * _GLANCE:
             head = {role: self.query.take(s, np.arange(_GLANCE)) for role, s in batch.items()}
             self.design(self.query.scan(self.layout, head)[0])
@@ -65,7 +61,8 @@ class _Fitter:
             keys = query.take(keys[:n_by], segments.firsts()) if n_by else []
             groups, count = segments.group_of_item(), len(segments)
             used &= query.has_all_keys(cells.keys[n_by:])
-        codings, levels, members = {}, [], used.nonzero()[0]
+        codings: dict[int, Coding] = {}
+        levels, members = [], used.nonzero()[0]
         for at, column in zip(self.text, query.take(cells.keys[n_by:], members), strict=True):
             skipped = int(self.intercept or bool(codings))  # as in R, one factor stands for it
             name, own = self.predictors[at], groups[members]
@@ -94,10 +91,10 @@ class _Fitter:
     def left_out_errors(
         self, model: Model, batch: Batch, cells: tuple[Grouping[Any], Array, Array] | None = None
     ) -> Array:
-        batch = self.arrange(batch)
+        batch = split_predictors(batch, self.text)
         values = self.query.values(batch)
         if len(self.text) == len(self.predictors):
-            del values[1]  # y's double
+            del values[1]  # y, standing in for a numeric predictor
         grouping, planes, groups = cells or model.find_cells(self.query, batch, len(values[0]))
         errors = evaluate(values, self.query.weighted, grouping, planes)
         return np.bincount(groups + 1, errors, len(model.n) + 1)[1:]
@@ -114,11 +111,10 @@ def fit(source: Source, y: Any, *, intercept: Any, **arguments: Any) -> Model:
     query, selection = bind(source, y, **arguments)
     names = query.names["x"]
     text = [at for at, series in enumerate(selection.sample["x"]) if query.host.is_text(series)]
-    numeric = [name for at, name in enumerate(names) if at not in text]
-    Terms(numeric, {}, 1)  # refuses too many before their layout is built
-    split = {"x": numeric or query.names["y"], "levels": [names[at] for at in text]}
-    query = replace(query, names=query.names | split)
-    fitter = _Fitter(query, names, text, bool(intercept), _layout(len(numeric), query.weighted))
+    query = replace(query, names=split_predictors(query.names, text))
+    Terms(query.names["x"], {}, 1)  # refuses too many before their layout is built
+    layout = _layout(len(names) - len(text), query.weighted)
+    fitter = _Fitter(query, names, text, bool(intercept), layout)
     given = {"x": arguments["x"], "by": keys_of(source, arguments["by"])}
     given["weights"] = arguments["weights"]
     selectors = {role: source.pin(as_list(value)) for role, value in given.items()}

@@ -19,7 +19,14 @@ class Keys(NamedTuple):
     columns: Sequence[Series]
 
 
-def _plain(values: pa.ChunkedArray) -> pa.ChunkedArray:
+def _plain(host: Host, series: Series, name: Hashable) -> pa.ChunkedArray:
+    try:
+        values = host.to_arrow(series)
+    except ColumnError:  # keys that were taken from a column no longer know its name
+        raise ColumnError(
+            f"Column {name!r} mixes values of several types, so it must have the same type as "
+            "when the model was fitted. Convert it to one type."
+        ) from None
     if pa.types.is_dictionary(values.type):
         chunks = [
             without_views(pa.chunked_array([chunk.dictionary])).chunk(0).take(chunk.indices)
@@ -47,7 +54,7 @@ def _joined(known: Keys, asked: Keys, at: int, name: Hashable) -> Column:
     old, new = known.columns[at], asked.columns[at]
     if type(old) is type(new) and getattr(old, "dtype", 0) == getattr(new, "dtype", 1):
         return known.host.key(known.host.concat([old, new]), name)
-    old, new = _plain(known.host.to_arrow(old)), _plain(asked.host.to_arrow(new))
+    old, new = _plain(known.host, old, name), _plain(asked.host, new, name)
     try:
         kind = _common_type(old.type, new.type)
         both = pa.chunked_array(old.cast(kind).chunks + new.cast(kind).chunks, kind)
@@ -56,7 +63,10 @@ def _joined(known: Keys, asked: Keys, at: int, name: Hashable) -> Column:
             f"Column {name!r} has type {new.type}, but had type {old.type} when the model was "
             "fitted. Cast it to that type."
         ) from None
-    both = both.cast(pa.int8()) if pa.types.is_null(kind) else both
+    if isinstance(kind, pa.BaseExtensionType):  # such as pandas' intervals and periods
+        both = pa.chunked_array([chunk.storage for chunk in both.chunks], kind.storage_type)
+    elif pa.types.is_null(kind):
+        both = both.cast(pa.int8())
     return from_arrow(both) if is_readable(both.type) else ranks(both)
 
 

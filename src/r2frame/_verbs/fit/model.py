@@ -14,7 +14,7 @@ from r2frame._engine.planes import cell_planes, evaluate
 from r2frame._engine.reading import to_floats
 from r2frame._verbs.distributions import t_quantile
 from r2frame._verbs.fit.matching import Keys, match
-from r2frame._verbs.fit.terms import Terms
+from r2frame._verbs.fit.terms import Terms, split_predictors
 from r2frame._verbs.query import Query
 from r2frame._verbs.source import Batch, Series, Source, Table
 from r2frame._verbs.verdicts import causes
@@ -28,7 +28,7 @@ class Model:
     selectors: dict[str, list[Any]]
     """How to find the predictors, keys and weights in another frame."""
     intercept: bool
-    keys: list[Series]
+    _keys: list[Series]
     terms: Terms
     solution: Solution
     n: Array
@@ -36,9 +36,14 @@ class Model:
     left_out: Array
     """PRESS / SStot."""
 
+    @property
+    def keys(self) -> list[Series]:
+        """A copy, since the result that holds it is the user's to change."""
+        return self.query.take(self._keys, np.arange(len(self.n)))
+
     def is_finite(self) -> Array:
-        norms = self.solution.groups[[RESIDUAL_NORM, TOTAL_NORM]]
-        finite: Array = ~np.isnan(norms).any(axis=0)
+        groups = self.solution.groups
+        finite: Array = ~(np.isnan(groups[RESIDUAL_NORM]) | np.isnan(groups[TOTAL_NORM]))
         return finite
 
     def df_resid(self) -> Array:
@@ -59,11 +64,6 @@ class Model:
             sigma = self.solution.groups[RESIDUAL_NORM] / np.sqrt(self.df_resid())
         return np.where(self.is_fitted(), sigma, np.nan)
 
-    def split_predictors(self, columns: Sequence[Any]) -> dict[str, list[Any]]:
-        text = self.terms.codings
-        numeric = [column for at, column in enumerate(columns) if at not in text]
-        return {"x": numeric, "levels": [columns[at] for at in text]}
-
     def planes(self, groups: Array, levels: Sequence[Array]) -> tuple[Array, Array]:
         """The planes of some cells, and their groups: -1 where there is no model."""
         groups = np.where(np.append(self.is_fitted(), False)[groups], groups, -1)
@@ -78,16 +78,12 @@ class Model:
         grouping = Grouping(columns, rows, only_code)
         keys, by = query.take(keys, grouping.first_rows()), self.query.names["by"]
         groups = np.zeros(len(grouping.segments), np.int64)
+        host, names = self.query.host, self.terms.names
         if by:
-            groups = match(Keys(self.query.host, self.keys), Keys(query.host, keys[: len(by)]), by)
+            groups = match(Keys(host, self._keys), Keys(query.host, keys[: len(by)]), by)
         levels = [
-            match(Keys(self.query.host, [coding.levels]), Keys(query.host, [cells]), [name])
-            for coding, cells, name in zip(
-                self.terms.codings.values(),
-                keys[len(by) :],
-                self.query.names["levels"],
-                strict=True,
-            )
+            match(Keys(host, [coding.levels]), Keys(query.host, [cells]), [names[at]])
+            for (at, coding), cells in zip(self.terms.codings.items(), keys[len(by) :], strict=True)
         ]
         return grouping, *self.planes(groups, levels)
 
@@ -97,10 +93,8 @@ class Model:
             raise TypeError("frame must be an eager frame. Collect it, or predict batch by batch.")
         weights = self.selectors["weights"] if kind == "prediction" else []
         selection = source.select(self.selectors | {"weights": weights})
-        names, batch = (
-            found | self.split_predictors(found["x"])
-            for found in (selection.names, selection.sample)
-        )
+        names = split_predictors(selection.names, self.terms.codings)
+        batch = split_predictors(selection.sample, self.terms.codings)
         query = replace(self.query, host=source.host, names=names, missing="drop")
         rows, values = len(selection.sample["x"][0]), query.values(batch)
         grouping, planes, groups = self.find_cells(query, batch, rows)

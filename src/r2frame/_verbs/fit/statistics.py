@@ -19,13 +19,14 @@ def summary(model: Model) -> dict[str, Any]:
     with np.errstate(all="ignore"):
         loss = np.where(defined, unexplained, np.nan)
         tested = (defined if model.intercept else fitted) & (df_model > 0)
+        f_ratio = np.where((residual_norm == 0) & (uncentred == 0), np.inf, f_ratio)
         f_stat = np.where(tested, f_ratio * df / df_model, np.nan)
         return {
             "r2": 1 - loss,
             "n": model.n.copy(),
             "n_dropped": model.n_dropped.copy(),
             "adj_r2": 1 - loss * (model.n - 1) / df,
-            "loo_r2": np.where(defined, 1 - model.left_out, np.nan),
+            "loo_r2": np.where(defined & np.isfinite(total_norm), 1 - model.left_out, np.nan),
             "r2_uncentred": np.where(fitted, 1 - uncentred, np.nan),
             "sigma": model.sigma(),
             "f_stat": f_stat,

@@ -1,7 +1,8 @@
 """Which terms each group's model has: treatment coding from the levels that the group uses."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +15,15 @@ MAX_TERMS = 1024
 """Per group, besides the intercept."""
 _MAX_CROSS_PRODUCTS = 10**9
 """Over all groups: 8 GB."""
+
+
+def split_predictors(roles: dict[str, list[Any]], text: Collection[int]) -> dict[str, list[Any]]:
+    """Move the names or columns at the places `text` from `x` to `levels`.
+
+    The engine's sums need a column beside y, so y stands in where no numeric predictor is left.
+    """
+    numeric = [column for at, column in enumerate(roles["x"]) if at not in text]
+    return roles | {"x": numeric or roles.get("y", []), "levels": [roles["x"][at] for at in text]}
 
 
 @dataclass(slots=True)
@@ -40,7 +50,8 @@ class Coding:
         return cls(host.take(cells, segments.firsts()), pairs, starts, skipped), levels
 
     def sizes(self) -> Array:
-        return np.maximum(np.diff(self.starts) - self.skipped, 0)
+        sizes: Array = np.maximum(np.diff(self.starts) - self.skipped, 0)
+        return sizes
 
 
 class Terms:
@@ -100,7 +111,7 @@ class Terms:
         starts, names = offsets(self.sizes), ["intercept"]
         codes = np.zeros(starts[-1], np.int64)
         for at, name in enumerate(self.names):
-            firsts = starts[:-1] + self._firsts[at]
+            firsts: Array = starts[:-1] + self._firsts[at]
             if coding := self.codings.get(at):
                 groups, levels = np.divmod(coding.pairs, max(len(coding.levels), 1))
                 own = np.arange(len(groups)) - coding.starts[groups] - coding.skipped
