@@ -1,5 +1,7 @@
 """A LazyFrame's result is a plan like any other."""
 
+import threading
+
 import polars as pl
 import pytest
 from polars.io.plugins import register_io_source
@@ -70,6 +72,21 @@ def test_expressions_see_all_rows_not_one_batch(engine):
     assert_frame_equal(found, EXPECTED("y", "p", **options))
 
 
+def test_rows_are_streamed(engine, monkeypatch):
+    """The source goes on only once its first rows have been handed over."""
+    seen, rows = threading.Event(), streams._rows
+    monkeypatch.setattr(streams, "_rows", lambda batch: seen.set() or rows(batch))
+
+    def read(names):
+        for _ in range(10_000):
+            if seen.is_set():
+                return
+            yield FRAME.select(names)
+        raise AssertionError("nothing was handed over")
+
+    assert scan(read).r2.score("y", "p").collect(engine=engine)["n"].item() > 0
+
+
 def test_a_failure_partway_gives_no_score(engine):
     def read(names):
         yield FRAME.select(names)
@@ -84,7 +101,7 @@ def test_no_deadlock_with_one_polars_thread(tmp_path):
     run(
         f"""
         import polars as pl, r2frame
-        rows = pl.scan_parquet({str(path)!r}).with_columns(s=pl.struct("g"))
+        rows = pl.scan_parquet({str(path)!r}).with_columns(s=pl.struct("g")).sort("y")
         scores = rows.r2.score("y", "p", by="g")
         plans = [
             rows.join(scores, on="g"),

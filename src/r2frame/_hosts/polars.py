@@ -71,6 +71,8 @@ class PolarsHost(Host):
         taken = series[rows]
         if taken.dtype.is_float() and taken.is_nan().any():
             return taken.fill_nan(None)  # NaN is a missing key
+        if taken.dtype == pl.String and 2 * len(rows) < len(series):
+            return taken + ""  # a copy, since views would keep all of the input's text alive
         return taken
 
     def concat(self, parts: Sequence[pl.Series]) -> pl.Series:

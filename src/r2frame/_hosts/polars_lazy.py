@@ -1,6 +1,7 @@
 """polars LazyFrames: a result is a plan that streams the source when it is collected."""
 
-from collections.abc import Callable, Iterator, Sequence
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +13,14 @@ from r2frame._hosts.streams import Stream
 from r2frame._verbs.source import Batch, Selection, State, Table
 
 _CHUNK_ROWS = 1 << 18
+
+
+def _read(plan: pl.LazyFrame) -> Iterable[pl.DataFrame]:
+    # For a join or collect_all, the in-memory engine calls from its own pool. Waiting there for
+    # batches can leave no thread to make them, whereas in a plain collect the thread joins in.
+    if threading.current_thread().name.startswith("Dummy-"):  # not started by Python
+        return plan.collect(engine="in-memory").iter_slices(_CHUNK_ROWS)
+    return plan.collect_batches(chunk_size=_CHUNK_ROWS)
 
 
 @dataclass(slots=True)
@@ -58,7 +67,7 @@ class LazySource(PolarsSelectors):
             }
 
         def read() -> Iterator[Batch]:
-            return map(batch, plan.collect_batches(chunk_size=_CHUNK_ROWS))
+            return map(batch, _read(plan))
 
         empty = batch(pl.DataFrame(schema=plan.collect_schema()))
         return _LazyStream(POLARS, names, empty, read, self._progress)
