@@ -47,7 +47,7 @@ class Fit(Generic[FrameT]):
         >>> fit = pd.DataFrame({"x": [1, 2, 3, 4], "y": [1, 3, 4, 8]}).r2.fit("y", "x")
         >>> fit.summary()[["r2", "adj_r2", "loo_r2"]].round(3)
               r2  adj_r2  loo_r2
-        0  0.931   0.896   0.652
+        0  0.931   0.896   0.656
         """
         model, query = self._model, self._model.query
         frame: FrameT = query.host.frame(

@@ -1,0 +1,48 @@
+from typing import assert_type
+
+import pandas as pd
+
+from r2frame import R2, Fit, score
+
+
+def accepted(df: pd.DataFrame, names: list[str], key: str | None) -> None:
+    r2 = R2(df)
+    assert_type(r2, R2[pd.DataFrame])
+    assert_type(r2.score("y", "p", weights="w", baseline=1.5, missing="raise"), float)
+    assert_type(r2.score(0, ("a", "b"), by=None), float)
+    assert_type(r2.score("y", names), pd.DataFrame)
+    assert_type(r2.score("y", "p", by="g"), pd.DataFrame)
+    assert_type(r2.score("y", "p", by=names), pd.DataFrame)
+    assert_type(r2.score("y", "p", by=pd.Grouper(key="t", freq="W")), pd.DataFrame)
+    assert_type(r2.score("y", "p", by=key), pd.DataFrame | float)
+    assert_type(r2.report("y", "p", bands={"usable": 0.6}), pd.DataFrame)
+    assert_type(r2.pooled("y", "p", by="g"), pd.DataFrame)
+    assert_type(r2.compare("y", names, adjust=None), pd.DataFrame)
+    assert_type(r2.check("y", "p", at_least=0.5), pd.DataFrame)
+    assert_type(r2.rolling("y", "p", window="7d", order_by="t"), "pd.Series[float]")
+    fit = assert_type(r2.fit("y", names, intercept=False), Fit[pd.DataFrame])
+    assert_type(fit.summary(), pd.DataFrame)
+    assert_type(fit.coefficients(0.9), pd.DataFrame)
+    assert_type(fit.predict(df), "pd.Series[float]")
+    assert_type(fit.interval(df, "confidence"), pd.DataFrame)
+    assert_type(R2(df.groupby("g")).score("y", "p"), pd.DataFrame)
+    assert_type(R2(df.groupby("g")).fit("y", "x"), Fit[pd.DataFrame])
+    assert_type(score(df["y"], [1, 2], baseline=2), float)
+
+
+def refused(df: pd.DataFrame) -> None:
+    r2 = R2(df)
+    r2.score("y")  # rejected
+    r2.score("y", "p", missing="ignore")  # rejected
+    r2.score("y", "p", weight="w")  # rejected
+    r2.score("y", "p", min_n=0.5)  # rejected
+    r2.score(["y"], "p")  # rejected
+    r2.score("y", "p").head()  # rejected
+    r2.compare("y", ["a", "b"], adjust="bonferroni")  # rejected
+    r2.check("y", "p")  # rejected
+    r2.rolling("y", ["a", "b"], window=3)  # rejected
+    r2.fit("y", "x").interval(df, kind="both")  # rejected
+    r2.plot.segments("y", "p", by="g", confidence="high")  # rejected
+    R2(df.groupby("g")).score("y", "p", by="h")  # rejected
+    R2([1, 2])  # rejected
+    score(1.0, 2.0)  # rejected

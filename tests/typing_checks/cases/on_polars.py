@@ -1,0 +1,36 @@
+from typing import assert_type
+
+import polars as pl
+import polars.selectors as cs
+
+from r2frame import R2, Fit, R2Expr
+
+
+def accepted(df: pl.DataFrame, lf: pl.LazyFrame, names: list[str]) -> None:
+    r2 = R2(df)
+    assert_type(r2, R2[pl.DataFrame])
+    assert_type(r2.score("y", "p"), float)
+    assert_type(r2.score(pl.col("y").log(), pl.col("p").log(), weights=pl.col("w")), float)
+    assert_type(r2.score("y", ["a", pl.col("b")]), pl.DataFrame)
+    assert_type(r2.score("y", cs.starts_with("model")), pl.DataFrame)
+    assert_type(r2.score("y", "p", by=pl.col("t").dt.truncate("1w")), pl.DataFrame)
+    assert_type(r2.report("y", "p"), pl.DataFrame)
+    assert_type(r2.check("y", "p", at_least=0.5), pl.DataFrame)
+    assert_type(r2.rolling("y", "p", window=None), pl.Series)
+    assert_type(r2.fit("y", names), Fit[pl.DataFrame])
+    assert_type(r2.fit("y", "x").predict(df), pl.Series)
+    assert_type(R2(df.group_by("g")).score("y", "p"), pl.DataFrame)
+    assert_type(R2(df.group_by("g")).rolling("y", "p", window=3), pl.Series)
+    assert_type(R2(lf).score("y", "p"), pl.LazyFrame)
+    assert_type(R2(lf, progress=True).compare("y", names), pl.LazyFrame)
+    assert_type(R2(lf).check("y", "p", at_least=0.5), pl.LazyFrame)
+    assert_type(R2(lf).fit("y", "x").summary(), pl.DataFrame)
+    assert_type(R2Expr(pl.col("y")).score("p", baseline=0.0), pl.Expr)
+
+
+def refused(df: pl.DataFrame, lf: pl.LazyFrame) -> None:
+    R2(df).score("y", "p", missing="ignore")  # rejected
+    R2(df).score("y", "p", by="g").iloc[0]  # rejected
+    R2(df).fit("y", "x").predict(lf)  # rejected
+    R2(lf).rolling("y", "p", window=3)  # rejected
+    R2Expr(pl.col("y")).score("p", by="g")  # rejected
