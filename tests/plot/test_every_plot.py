@@ -45,7 +45,7 @@ def test_no_rows(draw):
     figure = draw(pl.DataFrame(DATA).clear())
     assert_readable(figure)
     texts = {text.get_text() for text in figure.findobj(Text)}
-    assert texts & {"There are no rows", "y predicted by p\n0 groups by g"}
+    assert texts & {"There are no rows", "R² of y against p\n0 groups by g"}
 
 
 def test_a_notebook_gets_a_png(draw):

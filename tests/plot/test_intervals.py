@@ -80,7 +80,7 @@ def test_compare_has_a_row_per_model_hollow_where_unclear(repeatable):
     assert row_names(axes) == ["far", "near"]
     assert_drawn(axes, 0, table, "delta")
     assert (marked(axes, "values")[0].get_facecolors() == 1).all(axis=1).tolist() == [False, True]
-    assert figure.get_suptitle() == "R² of y against a"
+    assert figure.get_suptitle() == "R² of y: gain over a"
 
 
 def test_compare_by_group():

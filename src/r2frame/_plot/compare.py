@@ -42,7 +42,7 @@ def plot_compare(source: Source, y: Any, **arguments: Any) -> Figure:
         for name, columns in zip(query.names["pred"], results, strict=True)
     ]
     reference = models.pop(comparison.reference - 1).name
-    title = f"R² of {label(query.names['y'][0])} against {reference}"
+    title = f"R² of {label(query.names['y'][0])}: gain over {reference}"
     names: Callable[[Array], list[str]] = partial(group_labels, query, units.keys)
     if units.keys:
         title += ("\n" if len(title) > 50 else " ") + f"by {key_names(query)}"

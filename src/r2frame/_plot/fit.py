@@ -120,7 +120,7 @@ def plot_fit(source: Source, y: Any, *, x: Any, **arguments: Any) -> Figure:
     points = rows.reduce(sampler.step, np.concatenate)
 
     y_name, pred_name = label(query.names["y"][0]), label(query.names["pred"][0])
-    title = f"{y_name} predicted by {pred_name}"
+    title = f"R² of {y_name} against {pred_name}"
     if state.keys:
         some = f"The {len(groups)} worst of " * (len(groups) < len(r2))
         title += f"\n{some}{counted(len(r2), 'group')} by {key_names(query)}"
