@@ -60,6 +60,10 @@ def test_a_selector_names_its_prediction_even_if_it_finds_one(frame):
     assert columns(frame.r2.score("y", cs.ends_with("1"), by="g"))["prediction"] == ["p1"] * 3
 
 
+def test_a_key_with_an_empty_name(frame):
+    assert columns(frame.rename({"g": ""}).r2.score("y", "p1", by=""))[""] == ["a", "b", None]
+
+
 def test_only_literals_still_count_every_row(frame):
     assert columns(frame.r2.score(pl.lit(1), [pl.col("y").mean()]))["n"] == [5]
 

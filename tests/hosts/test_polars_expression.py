@@ -115,7 +115,6 @@ def test_as_a_filter(collect):
         ({"pred": pl.col("p").cast(pl.String)}, ColumnError, "'p' has type String"),
         ({"pred": pl.col("p").drop_nulls()}, ValueError, "as many rows as y"),
         ({"pred": ["p"]}, TypeError, "pred must be a column name"),
-        ({"pred": pl.col("p", "w")}, ValueError, "pred must select one column"),
         ({"min_n": -1}, ValueError, "min_n"),
     ],
 )

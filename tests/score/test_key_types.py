@@ -100,6 +100,18 @@ def test_nan_is_null_in_polars_and_arrow_results():
     assert R2(pa.table(data)).score("y", "y", by="g")["g"].to_pylist() == [1, None]
 
 
+def test_nan_is_null_in_a_dictionary():
+    table = pa.table({"g": pa.array([nan, None, 1.0]).dictionary_encode(), "y": [1, 2, 3]})
+    assert R2(table).score("y", "y", by="g")["g"].to_pylist() == [1, None]
+
+
+def test_string_views_inside_a_struct():
+    kind = pa.struct([("a", pa.string_view())])
+    g = pa.chunked_array([[{"a": "b"}, {"a": "a"}], [{"a": "b"}] * 2 + [{"a": "a"}]], kind)
+    result = R2(pa.table({"g": g, "y": range(5)})).score("y", "y", by="g")
+    assert_groups(result, [{"a": "a"}, {"a": "b"}])
+
+
 def test_an_all_null_key(source):
     frame = source({"g": pa.nulls(2), "y": [1, 2]})
     assert_groups(accessor(frame).score("y", "y", by="g"), [None])
@@ -220,9 +232,10 @@ def test_several_keys(source):
     [
         pd.DataFrame({"g": [[1], [2]], "y": [1, 2]}),
         pl.DataFrame({"g": pl.Series([object(), object()], dtype=pl.Object), "y": [1, 2]}),
+        pa.table({"g": pa.array([(1, 2, 3)], pa.month_day_nano_interval()), "y": [1]}),
     ],
-    ids=["pandas", "polars"],
+    ids=["pandas", "polars", "arrow"],
 )
 def test_ungroupable_keys_are_refused(frame):
     with pytest.raises(ColumnError, match=r"'g' holds values .* cannot be grouped"):
-        frame.r2.score("y", "y", by="g")
+        R2(frame).score("y", "y", by="g")

@@ -11,7 +11,7 @@ from r2frame._engine.jit import Array
 from r2frame._engine.ranking import ranks
 from r2frame._hosts.arrow_numbers import numeric_column
 from r2frame._hosts.arrow_rows import TEXT, decoded, is_missing, looked_up, shared_levels, take
-from r2frame._hosts.complaints import not_numbers
+from r2frame._hosts.complaints import not_groupable, not_numbers
 from r2frame._verbs.source import Host, Labels, Table
 
 
@@ -31,7 +31,12 @@ class ArrowHost(Host):
             return self.key(looked_up(series), name)
         if pa.types.is_null(series.type):
             return from_numpy(np.zeros(len(series), np.uint8))
-        return from_arrow(series) if is_readable(series.type) else ranks(series)
+        if is_readable(series.type):
+            return from_arrow(series)
+        try:
+            return ranks(series)
+        except (pa.ArrowNotImplementedError, pa.ArrowTypeError):
+            raise not_groupable(name, series.type) from None
 
     def stand_in(self, series: pa.ChunkedArray) -> Column | None:
         is_dictionary = pa.types.is_dictionary(series.type)

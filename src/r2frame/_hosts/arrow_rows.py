@@ -60,7 +60,12 @@ def take(values: pa.ChunkedArray, rows: Array) -> pa.ChunkedArray:
         return _take_encoded(values, rows)
     if pa.types.is_run_end_encoded(kind):
         return take(decoded(values), rows)
-    taken = _take_by_chunk(values, rows)
+    try:
+        taken = _take_by_chunk(values, rows)
+    except pa.ArrowNotImplementedError:  # string views inside a struct or list
+        return pa.chunked_array(
+            [pa.concat_arrays([values[row : row + 1].combine_chunks() for row in rows])]
+        )
     if pa.types.is_floating(kind) and (missing := is_missing(taken)).any():
         return taken.take(to_arrow(np.arange(len(taken)), missing))  # NaN is a missing key
     return taken
@@ -70,7 +75,7 @@ def _take_encoded(values: pa.ChunkedArray, rows: Array) -> pa.ChunkedArray:
     """One chunk, whose dictionary has each level once."""
     kind = values.type
     levels, indices = shared_levels(values)
-    distinct = levels.drop_null().unique()
+    distinct = levels.take(to_arrow(np.flatnonzero(~is_missing(levels)))).unique()
     codes = pc.index_in(levels, distinct).take(indices.take(to_arrow(rows))).combine_chunks()
     # Batches with narrow indices can have more levels between them than one could.
     fits = len(distinct) <= np.iinfo(str(kind.index_type)).max

@@ -18,6 +18,8 @@ from r2frame.errors import ColumnError
 
 _SAMPLE = 1 << 14
 _TEXT_OBJECTS = ("string", "empty")
+_TEXT_ENDS_AT_NUL = len(pd.factorize(np.array(["", "\0"], object))[1]) == 1
+"""In older pandas, texts that differ only after a NUL character get one code."""
 
 
 def _is_objects(series: Any) -> bool:
@@ -45,13 +47,21 @@ def _shares_objects(objects: Array) -> bool:
     return 2 * shared > repeats
 
 
+def _factorize(values: Any, sort: bool = False) -> tuple[Array, Any]:
+    if _TEXT_ENDS_AT_NUL and _is_objects(values):
+        # With one item that is not text, pandas compares whole objects.
+        codes, levels = pd.factorize(np.append(np.asarray(values), np.array([None])), sort=sort)
+        return codes[:-1], levels
+    return pd.factorize(values, sort=sort)
+
+
 def _factorized(series: Any, name: Hashable) -> Column:
     try:
-        codes, levels = pd.factorize(series)
+        codes, levels = _factorize(series)
     except TypeError:
         raise not_groupable(name, series.dtype) from None
     try:
-        places = pd.factorize(levels, sort=True)[0]
+        places = _factorize(levels, sort=True)[0]
     except TypeError:  # values with no order keep that of their first rows, as in groupby
         places = np.arange(len(levels))
     return from_numpy(np.append(places, len(levels))[codes])

@@ -123,6 +123,12 @@ def _keys_of(groupby: Any) -> list[Any]:
     ]
 
 
+def _unsorted(groupby: Any) -> Any:
+    """The frame that was grouped. For calendar buckets, pandas keeps it sorted by time."""
+    order = getattr(groupby._grouper, "indexer", None)
+    return groupby.obj if order is None else groupby.obj.take(np.argsort(order))
+
+
 def _is_selector(key: Any, frame: pd.DataFrame) -> bool:
     if not pd.api.types.is_hashable(key) or callable(key):
         return False
@@ -150,7 +156,7 @@ class PandasSource(Source):
     def __init__(self, source: Any) -> None:
         self.original, self._groupby = source, None
         if not isinstance(source, pd.DataFrame):
-            self.original, self._groupby = source.obj, source
+            self.original, self._groupby = _unsorted(source), source
             alone = isinstance(source.keys, pd.Grouper) and source.keys.freq is None
             self.drop_missing_keys = (source.keys if alone else source).dropna
 

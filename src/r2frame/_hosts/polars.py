@@ -85,7 +85,11 @@ class PolarsHost(Host):
         return series.to_list()
 
     def frame(self, table: Table) -> pl.DataFrame:
-        return pl.DataFrame([self.series(str(name), column) for name, column in table])
+        names = [str(name) for name, _ in table]
+        frame = pl.DataFrame([self.series(str(name), column) for name, column in table])
+        if "" in names:  # which the constructor replaces
+            frame.columns = names
+        return frame
 
     def series(self, name: str, column: Any) -> pl.Series:
         if isinstance(column, Labels):

@@ -21,8 +21,6 @@ def score_expression(y: pl.Expr, pred: Any, weights: Any, baseline: Any, min_n: 
     for role, selector in given.items():
         if isinstance(selector, str | pl.Expr):
             inputs[role] = pl.col(selector) if isinstance(selector, str) else selector
-            if role != "y" and inputs[role].meta.has_multiple_outputs():
-                raise ValueError(f"{role} must select one column. For several, use df.r2.score.")
         elif selector is not None or role == "pred":
             raise not_a_name(role, selector, "a column name or a polars expression")
 
