@@ -165,3 +165,19 @@ def test_large_input_on_threads(monkeypatch, shuffled, x):
         np.testing.assert_allclose(predicted[rows.index], fitted / scale, atol=1e-9)
         for name, errors in (("r2", y - fitted), ("loo_r2", (y - fitted) / (1 - (q**2).sum(1)))):
             exact.assert_close(summary[name][key], 1 - errors @ errors / ss_tot, 1e-10)
+
+
+@pytest.mark.parametrize(("y_scale", "x_scale"), [(1e-200, 1e200), (1e200, 1e-200)])
+def test_predictions_hold_where_the_slope_is_beyond_float64(eager, y_scale, x_scale):
+    x, y = np.array([1.0, 2, 3, 5, 8]), np.array([1.0, 3, 4, 4, 9])
+    frame = eager({"x": x * x_scale, "y": y * y_scale})
+    fit = accessor(frame).fit("y", "x")
+    misses = [
+        np.polyval(np.polyfit(x[x != a], y[x != a], 1), a) - b for a, b in zip(x, y, strict=True)
+    ]
+    assert np.array(values(fit.predict(frame))) / y_scale == pytest.approx(
+        np.polyval(np.polyfit(x, y, 1), x)
+    )
+    assert columns(fit.summary())["loo_r2"] == pytest.approx(
+        [1 - np.mean(np.square(misses)) / y.var()]
+    )

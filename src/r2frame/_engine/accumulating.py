@@ -9,7 +9,16 @@ import numpy as np
 
 from r2frame._engine.columns import FLOAT, address
 from r2frame._engine.grouping import Part
-from r2frame._engine.jit import BLOCK, Array, helper, inlined, kernel, reduction
+from r2frame._engine.jit import (
+    BLOCK,
+    CACHE_BYTES,
+    Array,
+    difference,
+    helper,
+    inlined,
+    kernel,
+    reduction,
+)
 from r2frame._engine.key_table import CODE_PADDING
 from r2frame._engine.layout import (
     ADD,
@@ -119,9 +128,14 @@ def _scatter_head(
         _rows(factors, 1, 0, n),
         _rows(factors, weight, 0, n),
     )
+    far = stride > 64 and stride * len(records) > CACHE_BYTES
     ahead = view(address_of(codes) + 4 * CODE_PADDING, n, codes)  # every buffer of codes is padded
     for i in range(np.uint64(start), np.uint64(n)):
-        prefetch(base + stride * np.int64(ahead[i]))
+        upcoming = base + stride * np.int64(ahead[i])
+        prefetch(upcoming)
+        if far:
+            prefetch(upcoming + 64)
+            prefetch(upcoming + stride - 8)
         record, w = records[codes[i]], weights[i] if weighted else 1.0
         if weighted:
             used = record[USED] + 1
@@ -146,50 +160,36 @@ def _scatter_head(
 
 
 @helper
-def _scatter_sums(records: Array, codes: Array, factors: Array, sums: Array, start: int) -> None:
-    """Add a * b to a field for each of `sums`: four adjacent fields of four rows at a time."""
+def _add_sums(
+    records: Array, codes: Array, factors: Array, sums: Array, start: int, one_run: bool
+) -> None:
+    """Add a * b to a field for each of `sums`, four adjacent fields at a time."""
     n, stride, last = len(codes), records.strides[0], len(sums) - 1
     for s in range(0, len(sums), 4):
         # A last quad that is not full repeats its last sum into spare fields.
-        s0, s1, s2, s3 = (
-            sums[s],
-            sums[min(s + 1, last)],
-            sums[min(s + 2, last)],
-            sums[min(s + 3, last)],
-        )
+        s0, s1 = sums[s], sums[min(s + 1, last)]
+        s2, s3 = sums[min(s + 2, last)], sums[min(s + 3, last)]
         lefts = (factors[s0[1]], factors[s1[1]], factors[s2[1]], factors[s3[1]])
         rights = (factors[s0[2]], factors[s1[2]], factors[s2[2]], factors[s3[2]])
         base = address_of(records) + 8 * s0[0]
+        if one_run:
+            add_quad(base + stride * codes[0], _dot_quad(lefts, rights, start, start + n))
+            continue
         for i in range(0, n - 3, 4):
-            at = np.uint64(i)
-            a, b = codes[at], codes[at + np.uint64(1)]
-            c, d = codes[at + np.uint64(2)], codes[at + np.uint64(3)]
-            targets = (base + stride * a, base + stride * b, base + stride * c, base + stride * d)
-            add_product_quads(targets, lefts, rights, start + i)
-    for s in range(len(sums)):
-        left, right = _pair(factors, sums[s], start, start + n)
+            four = view(address_of(codes) + 4 * i, 4, codes)
+            a, b, c, d = stride * four[0], stride * four[1], stride * four[2], stride * four[3]
+            add_product_quads((base + a, base + b, base + c, base + d), lefts, rights, start + i)
         for i in range(n & ~3, n):
-            records[codes[i], sums[s, 0]] += left[i] * right[i]
-
-
-@inlined
-def _pair(factors: Array, step: Array, start: int, stop: int) -> tuple[Array, Array]:
-    return _rows(factors, step[1], start, stop), _rows(factors, step[2], start, stop)
+            add_quad(base + stride * codes[i], _dot_quad(lefts, rights, start + i, start + i + 1))
 
 
 @reduction
 def _weighted_mean(values: Array, w: Array, guess: float) -> float:
     pull, total = 0.0, 0.0
     for i in range(len(values)):
-        pull += w[i] * _difference(values[i], guess)
+        pull += w[i] * difference(values[i], guess)
         total += w[i]
     return guess + pull / total
-
-
-@inlined
-def _difference(a: float, b: float) -> float:
-    """a - b where a reduction must not regroup it."""
-    return a - b
 
 
 @reduction
@@ -198,7 +198,7 @@ def _sum_head(
 ) -> tuple[float, float, float, float]:
     total, pulls, squares, errors = 0.0, 0.0, 0.0, 0.0
     for i in range(len(y)):
-        deviation, error = _difference(y[i], anchor), _difference(pred[i], y[i])
+        deviation, error = difference(y[i], anchor), difference(pred[i], y[i])
         weight = 1.0 if w is None else w[i]
         total += weight
         pulls += weight * deviation
@@ -220,11 +220,16 @@ def _add_unscreened(record: Array, y: Array, pred: Array) -> bool:
 
 
 @reduction
-def _dot(a: Array, b: Array) -> float:
-    total = 0.0
-    for i in range(len(a)):
-        total += a[i] * b[i]
-    return total
+def _dot_quad(
+    lefts: tuple[int, ...], rights: tuple[int, ...], start: int, stop: int
+) -> tuple[float, ...]:
+    a = b = c = d = 0.0
+    for i in range(np.uint64(start), np.uint64(stop)):
+        a += view(lefts[0], stop, np.float64)[i] * view(rights[0], stop, np.float64)[i]
+        b += view(lefts[1], stop, np.float64)[i] * view(rights[1], stop, np.float64)[i]
+        c += view(lefts[2], stop, np.float64)[i] * view(rights[2], stop, np.float64)[i]
+        d += view(lefts[3], stop, np.float64)[i] * view(rights[3], stop, np.float64)[i]
+    return a, b, c, d
 
 
 @helper
@@ -258,10 +263,10 @@ def _count_changes(codes: Array) -> int:
 def _run_end(codes: Array, start: int) -> int:
     code, stop = codes[start], start
     while stop + 16 <= len(codes):
-        difference = 0
+        mismatch = 0
         for i in range(16):
-            difference |= codes[np.uint64(stop + i)] ^ code
-        if difference:
+            mismatch |= codes[np.uint64(stop + i)] ^ code
+        if mismatch:
             break
         stop += 16
     while stop < len(codes) and codes[np.uint64(stop)] == code:
@@ -295,12 +300,7 @@ def _add_rest(
             for i in range(len(out)):
                 out[i] = values[i] - records[codes[i], field]
     _compute(products, factors, start, stop)
-    if one_run:
-        for s in range(len(sums)):
-            a, b = _pair(factors, sums[s], start, stop)
-            records[codes[0], sums[s, 0]] += _dot(a, b)
-    else:
-        _scatter_sums(records, codes, factors, sums, start)
+    _add_sums(records, codes, factors, sums, start, one_run)
 
 
 @kernel
@@ -314,6 +314,7 @@ def _accumulate(
     count_causes: bool,
     arithmetic: Array,
     centred: Array,
+    centring: Array,
     products: Array,
     sums: Array,
     records: Array,
@@ -328,6 +329,7 @@ def _accumulate(
 ) -> tuple[int, int]:
     """Add rows until `stop` or half-full spills. Returns the row reached and the spill count."""
     first, n_columns, half = row, len(faults) - 1, len(spills) // 2
+    in_runs = True
     weight = n_columns - weighted  # the last column, or the factor of ones after it
     for factor in range(len(factors)):
         factors[factor] = address_of(scratch[factor])
@@ -335,7 +337,9 @@ def _accumulate(
         scratch[n_columns, i] = 1.0
 
     while row < stop and n_spills <= half:
-        n, clean = block_rows(table, row, stop if stop < row + half else row + half), True
+        # Scattering many factors goes faster in blocks small enough to keep them all in cache.
+        most_rows = min(half, BLOCK if in_runs or len(factors) <= 6 else BLOCK // 4)
+        n, clean = block_rows(table, row, min(stop, row + most_rows)), True
         unscreened = one_group and n_columns == 2 and not len(sums)
         for column in range(n_columns):
             chunk = chunk_at(table, column, row)
@@ -371,7 +375,7 @@ def _accumulate(
             else:
                 end = full = _scatter_head(records, codes, factors, weight, centred, start, False)
             if len(sums) and end > start and not in_runs:
-                _add_rest(records, codes, factors, centred, products, sums, start, end, in_runs)
+                _add_rest(records, codes, factors, centring, products, sums, start, end, in_runs)
             crowded = full < n and records[codes[full], WEIGHT] > 0
             if crowded and (in_runs or not _extend(records[codes[full]], centred, weighted)):
                 _spill(records[codes[full]], centred, weighted, spills[n_spills])
@@ -384,7 +388,9 @@ def _accumulate(
                 add_quad(address_of(record) + 8 * WEIGHT, _sum_head(y, pred, w, record[ANCHOR]))
                 record[USED] = end - start
                 if len(sums):
-                    _add_rest(records, codes, factors, centred, products, sums, start, end, in_runs)
+                    _add_rest(
+                        records, codes, factors, centring, products, sums, start, end, in_runs
+                    )
             start = end
     return row, n_spills
 
@@ -455,7 +461,13 @@ def accumulate(layout: Layout, values: ColumnSet, part: Part) -> tuple[Array, Ar
             row, spills.count = _accumulate(
                 *(values.table, row, stop, codes[row - start :], part.table is None),
                 *(layout.weighted, layout.count_causes),
-                *(program.arithmetic, program.centred, program.products, program.sums),
+                *(
+                    program.arithmetic,
+                    program.centred,
+                    layout.centring,
+                    program.products,
+                    program.sums,
+                ),
                 *(records, extreme_groups, spills.records, spills.codes, spills.count),
                 *(faults, factors, scratch, work),
             )

@@ -16,6 +16,8 @@ Function = Callable[..., Any]
 
 BLOCK = 1024
 """Rows that a kernel takes through all its stages at once, so that they stay in cache."""
+CACHE_BYTES = 1 << 20
+"""Tables over this size are worth prefetching from."""
 
 # Kernels allocate nothing, so they can do without reference counts.
 _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy"}
@@ -70,3 +72,9 @@ def inlined(function: Function) -> Function:
 def reduction(function: Function) -> Function:
     """A helper whose sums may be reordered, which lets them run in SIMD lanes."""
     return helper(function, fastmath={"reassoc", "contract"})
+
+
+@inlined
+def difference(a: float, b: float) -> float:
+    """a - b, where a `reduction` must not regroup it."""
+    return a - b

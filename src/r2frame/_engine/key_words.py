@@ -202,9 +202,10 @@ def _pack_rows(
     while row < stop:
         n = block_rows(table, row, stop)
         pack_block(table, fields, row, n, words, scratch)
-        for j in range(len(words)):
+        flat, count = view(address_of(out[row]), n * len(words), out), len(words)
+        for j in range(count):
             for i in range(n):
-                out[np.uint64(row + i), j] = words[j, i]
+                flat[np.uint64(i * count + j)] = words[j, i]
         row += n
 
 

@@ -140,6 +140,13 @@ class Layout:
             _table(self._shifts(), 3),
         )
 
+    @cached_property
+    def centring(self) -> Array:
+        """The rows of `program.centred` whose factors are read by further sums."""
+        program = self.program
+        read = np.concatenate([program.products[:, 1:3], program.sums[:, 1:]])
+        return program.centred[np.isin(program.centred[:, TARGET], read)]
+
     def _shifts(self) -> list[tuple[int, int, int]]:
         """Horner's scheme for expanding (d + distance) ** k, one centred factor at a time."""
         places = {factor: place for place, factor in enumerate(self._centred.values())}

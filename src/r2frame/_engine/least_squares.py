@@ -20,6 +20,7 @@ from r2frame._engine.wide import numbers, real, root
 
 _COLLINEAR = 1e-10**2
 _WIDE_NOISE = 1e-28
+_ORDINARY = 1e50
 # float64 cross-products will do while each predictor, and y, keeps this share of its sum of
 # squares after the columns before it.
 _TRUSTED, _TRUSTED_Y = 3e-3, 1e-4
@@ -36,7 +37,7 @@ class Solution:
     terms: Array
     term_starts: Array
     centres: Array
-    """[group, high or low part, y or a numeric predictor]: the origin of the coordinates."""
+    """[group, part, y or a numeric predictor]: the coordinates' origin, high and low, and unit."""
     whiteners: Array
     """Per group, a flat lower-triangular M with M'M the inverse of the cross-products."""
     whitener_starts: Array
@@ -249,6 +250,16 @@ def _solve(
         groups[UNEXPLAINED_UNCENTRED, group] = real(unexplained / uncentred)
         groups[F_RATIO, group] = real(explained / unexplained)
 
+        # Units other than 1 keep a slope such as 1e200 / 1e-200 within float64.
+        units = lines[5]
+        for i in range(y + 1):
+            units[i] = 1.0
+        for c in range(len(centred)):
+            i = positions[central, c - 1] if c else y
+            size = root(products[i, i] / weight) or abs(real(origin[i]))
+            if size and not 1 / _ORDINARY < size < _ORDINARY:
+                units[i] = centres[group, 2, c] = size
+
         whitener, variances = whiteners[whitener_starts[group] :], lines[0]
         for i in range(y):
             variances[i] = 0.0
@@ -256,11 +267,11 @@ def _solve(
                 scale = 1.0 / root(matrix[i, i])
                 for j in range(i + 1):
                     entry = matrix[i, j] if j < i else 1.0
-                    whitener[i * y + j] = real(entry * scale)
+                    whitener[i * y + j] = real(entry * scale * units[j])
                     entry = entry if j else floors[i]
                     variances[j] += entry * entry / matrix[i, i]
         for i in range(y):
-            terms[CENTRED, term + i] = real(0.0 - residual[i])
+            terms[CENTRED, term + i] = real(0.0 - residual[i] * units[i] / units[y])
             if matrix[i, i] > 0.0:
                 terms[ESTIMATE, term + i] = real(0.0 - (residual[i] if i else floors[y]))
                 terms[SPREAD, term + i] = root(variances[i])
@@ -281,7 +292,7 @@ def solve(
         np.full((F_RATIO + 1, count), np.nan),
         np.full((SPREAD + 1, term_starts[-1]), np.nan),
         term_starts,
-        np.zeros((count, 2, n_centred)),
+        np.ones((count, 3, n_centred)),
         np.zeros(whitener_starts[-1]),
         whitener_starts,
     )
@@ -301,7 +312,7 @@ def solve(
                 *(records, indices[start:stop], segments.starts[start:], places, intercept),
                 *(fields, program.centred, program.shifts, *outputs),
                 np.empty((2, size, size), records.dtype),
-                np.empty((5, max(size, len(records))), records.dtype),
+                np.empty((6, max(size, len(records))), records.dtype),
                 np.empty((2, positions.shape[1] + 2), np.int64),
             )
 

@@ -24,7 +24,7 @@ from r2frame._engine.columns import (
     Column,
 )
 from r2frame._engine.jit import BLOCK, Array, helper, inlined, kernel, routine
-from r2frame._engine.primitives import address_of, call, view
+from r2frame._engine.primitives import address_of, call, unaligned_word, view
 from r2frame._engine.threads import for_each_morsel
 
 # A `ColumnSet` adds to each chunk's fields: the routines that read its items and fill its nulls,
@@ -127,23 +127,23 @@ def _validity_filler() -> _Routine:
         chunk, words = view(place, CHUNK_FIELDS, np.int64), view(out, n, np.int64)
         at = item_at(chunk, row)
         bits = view(chunk[NULLS], (at + n + 7) >> 3, np.uint8)
-        for byte in range(at >> 3, len(bits)):
-            valid, first = np.int64(bits[np.uint64(byte)]), 8 * byte - at
-            if 0 <= first <= n - 8:
-                for i in range(8):
-                    own = np.uint64(first + i)
-                    words[own] = _choose((valid >> i) & 1, words[own], filler)
+        for first in range(0, n, 64):
+            byte, skip, valid = (at + first) >> 3, (at + first) & 7, np.int64(0)
+            if byte + 9 <= len(bits):
+                valid = np.int64(unaligned_word(chunk[NULLS] + byte) >> np.uint64(skip))
+                valid |= np.int64(bits[byte + 8]) << 1 << (63 - skip)
             else:
-                for i in range(max(0, -first), min(8, n - first)):
-                    words[first + i] = _choose((valid >> i) & 1, words[first + i], filler)
+                for i in range(min(64, n - first)):
+                    valid |= (
+                        (np.int64(bits[byte + ((skip + i) >> 3)]) >> ((skip + i) & 7)) & 1
+                    ) << i
+            own = words[first : first + 64]
+            for i in range(len(own)):
+                keep = -((valid >> i) & 1)
+                own[i] = (own[i] & keep) | (filler & ~keep)
         return out
 
     return fill
-
-
-@inlined
-def _choose(bit: int, if_set: int, if_clear: int) -> int:
-    return (if_set & -bit) | (if_clear & (bit - 1))
 
 
 @cache

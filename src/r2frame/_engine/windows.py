@@ -9,17 +9,16 @@ from typing import Any
 
 import numpy as np
 
+from r2frame._engine.arranging import Arrangement
 from r2frame._engine.columns import FLOAT, Column
 from r2frame._engine.jit import Array, helper, inlined, kernel
-from r2frame._engine.primitives import address_of, prefetch
+from r2frame._engine.primitives import unlikely
 from r2frame._engine.reading import EXACT_INTEGERS, to_floats, to_remainders
-from r2frame._engine.sorting import Segments
-from r2frame._engine.threads import for_each_morsel
-from r2frame._engine.wide import WIDE, numbers, real
+from r2frame._engine.threads import for_each_morsel, run, split
+from r2frame._engine.wide import numbers, real, widen
 
 # Between these sizes, no weighted square of a difference leaves float64.
 _LEAST, _MOST = 1e-80, 1e80
-_AHEAD = 16
 
 _Summary = tuple[Any, ...]
 """Rows, weight, mean, the mean's low part, SStot and SSres; then the three sums' lost digits."""
@@ -33,42 +32,46 @@ def _carry(total: Any, lost: Any, addend: Any) -> tuple[Any, Any]:
 
 
 @inlined
-def _value(column: tuple[Array, Array], row: np.uint64, zero: Any) -> Any:
-    value = column[0][row]
-    return (zero + value) + column[1][row] if len(column[1]) else zero + value
-
-
-@inlined
-def _push(summary: _Summary, columns: Any, row: np.uint64, zero: Any) -> _Summary:
-    """Welford's update. `columns` are y, pred, baseline and weights; the last two may be empty."""
-    ys, preds, baselines, weights = columns
-    weighted, has_baseline = len(weights[0]) > 0, len(baselines[0]) > 0
-    if np.isnan(ys[0][row]) or np.isnan(preds[0][row]):
-        return summary
-    if (weighted and not weights[0][row] > 0) or (has_baseline and np.isnan(baselines[0][row])):
-        return summary
+def _push(
+    summary: _Summary,
+    ys: Array,
+    preds: Array,
+    baselines: Array | None,
+    weights: Array | None,
+    row: np.uint64,
+    zero: Any,
+) -> _Summary:
+    """Welford's update. numba compiles it without whatever is None."""
     rows, before, mean, low, total, residual, lost_weight, lost_total, lost_residual = summary
-    y, w = _value(ys, row, zero), _value(weights, row, zero) if weighted else zero + 1.0
-    error = _value(preds, row, zero) - y
-    weight, lost_weight = _carry(before, lost_weight, w)
-    if has_baseline:
-        deviation = _value(baselines, row, zero) - y
+    y, pred, w = numbers(ys)[row], numbers(preds)[row], zero + 1.0
+    dropped = np.isnan(real(y)) | np.isnan(real(pred))
+    if weights is not None:
+        w = numbers(weights)[row]
+        dropped |= not w > 0.0
+    if baselines is not None:
+        dropped |= np.isnan(real(numbers(baselines)[row]))
+    if unlikely(dropped):
+        return summary
+
+    weight, error = before + 1.0, pred - y
+    gain, loss = zero, error * error
+    if weights is not None:
+        (weight, lost_weight), loss = _carry(before, lost_weight, w), w * loss
+    if baselines is not None:
+        deviation = numbers(baselines)[row] - y
         gain = w * deviation * deviation
     else:
         deviation, share = (y - mean) - low, 1.0 / weight
-        gain = w * (before * share) * deviation * deviation
+        if weights is not None:
+            share = share * w
+        gain = before * share * deviation * deviation
         if w > before:  # step from the heavier side, so that an outlier leaves no error
-            mean, low = _carry(y, zero, zero - deviation * (before * share))
+            mean, low = _carry(y, zero, zero - deviation * (before / weight))
         else:
-            mean, low = _carry(mean, low, deviation * (w * share))
+            mean, low = _carry(mean, low, deviation * share)
     total, lost_total = _carry(total, lost_total, gain)
-    residual, lost_residual = _carry(residual, lost_residual, w * error * error)
+    residual, lost_residual = _carry(residual, lost_residual, loss)
     return rows + 1.0, weight, mean, low, total, residual, lost_weight, lost_total, lost_residual
-
-
-@inlined
-def _row(order: Array, at: int) -> np.uint64:
-    return np.uint64(order[np.uint64(at)] if len(order) else at)
 
 
 @helper
@@ -85,8 +88,10 @@ def _first_in_span(times: Array, start: int, at: int, span: np.uint64) -> int:
 
 @kernel
 def _slide(
-    columns: Any,
-    order: Array,
+    ys: Array,
+    preds: Array,
+    baselines: Array | None,
+    weights: Array | None,
     starts: Array,
     group: int,
     first: int,
@@ -97,10 +102,10 @@ def _slide(
     workspace: Array,
     out: Array,
 ) -> None:
-    """Score places `first` to `stop` of the order. Without `times`, `span` is in rows."""
+    """Score places `first` to `stop`. Without `times`, `span` is in rows."""
     stack = numbers(workspace)
     stack[0, 0] = 0.0
-    zero, by_time, has_baseline = stack[0, 0], len(times) > 0, len(columns[2][0]) > 0
+    zero, by_time, columns = stack[0, 0], len(times) > 0, (ys, preds, baselines, weights)
     empty = (0.0, zero, zero, zero, zero, zero, zero, zero, zero)
     while first < stop:
         start, end = starts[group], starts[group + 1]
@@ -110,11 +115,6 @@ def _slide(
             left = max(start, first + 1 - np.int64(span))
         pivot, right, newer = left, left, empty
         for at in range(first, min(end, stop)):
-            if at + _AHEAD < len(order):
-                ahead = 8 * order[np.uint64(at + _AHEAD)]
-                prefetch(address_of(columns[0][0]) + ahead)
-                prefetch(address_of(columns[1][0]) + ahead)
-                prefetch(address_of(out) + ahead)
             reach = at + 1
             if by_time:
                 now, reach = times[np.uint64(at)], max(reach, right)
@@ -127,23 +127,23 @@ def _slide(
             if left > pivot:
                 older, pivot, right, newer = empty, reach, reach, empty
                 for depth in range(reach - left):
-                    older = _push(older, columns, _row(order, reach - 1 - depth), zero)
+                    older = _push(older, *columns, np.uint64(reach - 1 - depth), zero)
                     stack[depth, 0], stack[depth, 1], stack[depth, 2] = older[0], older[1], older[2]
                     stack[depth, 3], stack[depth, 4], stack[depth, 5] = older[3], older[4], older[5]
             while right < reach:
-                newer = _push(newer, columns, _row(order, right), zero)
+                newer = _push(newer, *columns, np.uint64(right), zero)
                 right += 1
 
             rows, total, residual = newer[0], newer[4], newer[5]
             if left < pivot:
                 top = stack[np.uint64(pivot - 1 - left)]
                 rows, total, residual = rows + real(top[0]), total + top[4], residual + top[5]
-                if newer[0] > 0 and top[0] > 0.0 and not has_baseline:
+                if newer[0] > 0 and top[0] > 0.0 and baselines is None:
                     gap = (top[2] - newer[2]) + (top[3] - newer[3])
                     total += top[1] * newer[1] / (top[1] + newer[1]) * gap * gap
             finite = real((total - total) + (residual - residual)) == 0
             defined = rows >= min_n and finite and total > 0.0
-            out[_row(order, at)] = 1.0 - real(residual / total) if defined else np.nan
+            out[np.uint64(at)] = 1.0 - real(residual / total) if defined else np.nan
         first, group = end, group + 1
 
 
@@ -156,47 +156,42 @@ def _count_extremes(values: Array, most: float) -> int:
     return count
 
 
-def _read_only(values: Array) -> Array:
-    """numba compiles again for each mix of writable and read-only arrays."""
-    values = values.view()
-    values.flags.writeable = False
-    return values
+def _has_extremes(floats: Array, column: Column) -> bool:
+    most = _MOST if column.kind == FLOAT else EXACT_INTEGERS
+    return any(run(lambda s: _count_extremes(floats[s.start : s.stop], most), split(len(floats))))
+
+
+def _widened(floats: Array, column: Column, rows: Arrangement) -> Array:
+    wide = widen(floats)
+    wide["low"] = np.ldexp(rows.arranged(to_remainders(column)), -wide["exponent"])
+    return wide
 
 
 def rolling_scores(
-    values: Sequence[Column | None],
-    groups: Segments,
-    times: Array | None,
-    span: int,
-    min_n: int,
+    values: Sequence[Column | None], rows: Arrangement, times: Array | None, span: int, min_n: int
 ) -> Array:
     """Each row's score, from y, pred, baseline and weights, the last two optional.
 
-    An empty order in `groups` means the input's. `times` are in that order, and `span` is in
-    their unit or else in rows. Rows that the order leaves out get NaN.
+    `span` is in the unit of `times`, or else in rows. Rows left out get NaN.
     """
-    none, columns, wide = np.empty(0), [], False
-    for column in values:
-        floats, remainders = _read_only(none), none
-        if column is not None:
-            floats, is_float = _read_only(to_floats(column)), column.kind == FLOAT
-            if _count_extremes(floats, _MOST if is_float else EXACT_INTEGERS):
-                wide, remainders = True, none if is_float else to_remainders(column)
-        columns.append((floats, remainders))
-    rows, placed = len(columns[0][0]), int(groups.starts[-1])
-    out = np.empty(rows) if placed == rows else np.full(rows, np.nan)
-    longest = int(groups.sizes().max(initial=0))
+    placed, longest = int(rows.starts[-1]), int(np.diff(rows.starts).max(initial=0))
+    given = {at: (rows.arranged(to_floats(c)), c) for at, c in enumerate(values) if c is not None}
+    wide = any(_has_extremes(floats[:placed], column) for floats, column in given.values())
+    columns: list[Any] = [None] * len(values)
+    for at, (floats, column) in given.items():
+        columns[at] = _widened(floats, column, rows) if wide else floats
     if times is None:
-        times, span = np.empty(0, np.uint64), min(span, longest)
+        times, span = np.frombuffer(b"", np.uint64), min(span, longest)
         depth = span if span < longest else 0
     else:
-        span, depth = min(span, 2**64 - 1), longest
+        times, span, depth = rows.arranged(times), min(span, 2**64 - 1), longest
+    out = np.empty(placed + 1)
+    out[placed] = np.nan
 
     def slide(first: int, stop: int) -> None:
-        group = int(np.searchsorted(groups.starts, first, side="right")) - 1
-        stack = np.empty((depth + 1, 6), WIDE if wide else np.float64)
-        where = (groups.order, groups.starts, group, first, stop)
-        _slide(tuple(columns), *where, times, np.uint64(span), min_n, stack, out)
+        group = int(np.searchsorted(rows.starts, first, side="right")) - 1
+        stack = np.empty((depth + 1, 6), columns[0].dtype)
+        _slide(*columns, rows.starts, group, first, stop, times, np.uint64(span), min_n, stack, out)
 
     for_each_morsel(slide, placed, cost=4, morsel=placed)
-    return out
+    return rows.restored(out)

@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from r2frame._engine.arranging import Arrangement, arrange
 from r2frame._engine.columns import Column, from_arrow
 from r2frame._engine.jit import Array
 from r2frame._engine.key_words import Packing
 from r2frame._engine.reading import to_floats
-from r2frame._engine.sorting import Segments, sort_words
+from r2frame._engine.sorting import sort_words
 from r2frame._engine.windows import rolling_scores
 from r2frame._verbs.arguments import whole_number
 from r2frame._verbs.query import Query, bind
@@ -64,8 +65,8 @@ def _clock(query: Query, batch: Batch) -> tuple[Column, int]:
 
 def _arrange(
     query: Query, batch: Batch, clock: Column | None, rows: int
-) -> tuple[Segments, Array | None]:
-    """Rows by group and then by time, and their times. An empty order means the input's."""
+) -> tuple[Arrangement, Array | None]:
+    """Rows by group and then by time, and their times."""
     order = times = None
     skipped = np.zeros(0, np.bool_)
     if clock is not None:
@@ -78,14 +79,7 @@ def _arrange(
         skipped = skipped | absent if len(skipped) else absent
     if skipped.any():
         order = (~skipped).nonzero()[0] if order is None else order[~skipped[order]]
-        rows = len(order)
-
-    groups = Segments(np.empty(0, np.int64) if order is None else order, np.array([0, rows]))
-    if batch["by"] and rows:
-        words = Packing(query.key_columns(batch["by"])).all_words()
-        groups = sort_words(words if order is None else words.take(order, axis=0))
-        groups.order = groups.order if order is None else order[groups.order]
-    return groups, times
+    return arrange(query.key_columns(batch["by"]), rows, order), times
 
 
 def _count_faults(query: Query, values: list[Column]) -> Array:
@@ -129,8 +123,6 @@ def rolling(source: Source, y: Any, *, window: Any, min_n: Any, **arguments: Any
     if rows := len(values[0]):
         groups, times = _arrange(query, batch, clock, rows)
         times = times if length else None
-        if times is not None:
-            times = times[groups.order] if len(groups.order) else np.ascontiguousarray(times)
         baseline = values[2] if query.has_baseline else None
         columns = [*values[:2], baseline, values[-1] if query.weighted else None]
         scores = rolling_scores(columns, groups, times, span or rows, min(query.min_n, rows + 1))
