@@ -54,7 +54,8 @@ class Arrangement:
             return source.view(values.dtype)
         out = np.empty(len(places) if back else self.starts[-1] + 1, np.int64)
         for_each_morsel(lambda a, b: _move(source, places, a, b, out, back), len(places))
-        out.flags.writeable = back
+        if not back:
+            out[-1], out.flags.writeable = 0, False
         return out.view(values.dtype)
 
 
