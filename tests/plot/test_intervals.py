@@ -1,5 +1,7 @@
 """`plot.segments` and `plot.compare` draw the numbers of `report` and `compare`."""
 
+from datetime import datetime
+
 import numpy as np
 import polars as pl
 import pytest
@@ -108,6 +110,13 @@ def test_compare_many_models():
     colours = {tuple(marks.get_edgecolor()[0]) for marks in marked(figure.axes[0], "values")}
     assert len(colours) == 19
     assert_readable(figure)
+
+
+def test_rows_name_every_key_and_days_have_no_time(eager):
+    times = [datetime(2024, 1, 1), datetime(2024, 1, 1, 6, 30)]
+    data = {"g": ["a", "b" * 50], "t": times, "y": [1, 2], "p": [1, 2]}
+    (axes,) = accessor(eager(data)).plot.segments("y", "p", by=["g", "t"]).axes
+    assert row_names(axes) == ["a, 2024-01-01", "bbbbbbbbb…bbbbbbbbb, 2024-01-01 06:30:00"]
 
 
 def test_segments_need_a_key():

@@ -9,6 +9,8 @@ from collections.abc import Callable, Hashable
 from datetime import timedelta
 from typing import Any, Literal, Protocol, TypeAlias, TypedDict
 
+import numpy as np
+
 _Method: TypeAlias = Callable[..., Any]
 
 
@@ -79,7 +81,7 @@ CommonKeys: TypeAlias = str | int | tuple[Any, ...] | list[Any] | PolarsExpressi
 """Unlike `Hashable`, these exclude None."""
 Missing: TypeAlias = Literal["drop", "raise"]
 Adjust: TypeAlias = Literal["holm", "fdr"] | None
-Window: TypeAlias = int | timedelta | str | None
+Window: TypeAlias = int | timedelta | np.timedelta64 | str | None
 
 
 # The overloads' shorthand for the keywords that do not decide the result's type.

@@ -1,6 +1,7 @@
 """Figures, and text that is safe to put on them."""
 
 from collections.abc import Sequence
+from datetime import datetime
 from io import BytesIO
 from typing import Any
 
@@ -41,18 +42,31 @@ def key_names(query: Query) -> str:
     return label(", ".join(map(str, query.names["by"])))
 
 
+def _key_text(value: Any) -> str:
+    if isinstance(value, datetime):
+        return str(value.replace(tzinfo=None)).removesuffix(" 00:00:00")
+    return str(value)
+
+
 def group_labels(query: Query, keys: Sequence[Series], groups: Array) -> list[str]:
     if not keys:
         return ["all rows"] * len(groups)
-    longest = max(_LONGEST // len(keys), 12)
     columns = [
         [
-            "(missing)" if absent else label(value, longest)
+            "(missing)" if absent else _key_text(value)
             for value, absent in zip(query.host.to_list(s), query.host.is_missing(s), strict=True)
         ]
         for s in query.take(keys, groups)
     ]
-    return [", ".join(parts) for parts in zip(*columns, strict=True)]
+    return [_joined(parts) for parts in zip(*columns, strict=True)]
+
+
+def _joined(parts: Sequence[str]) -> str:
+    """One label, in which the longest parts give way first."""
+    longest = _LONGEST
+    while longest > 11 and sum(min(len(part), longest) + 2 for part in parts) > _LONGEST + 2:
+        longest -= 1
+    return label(", ".join(label(part, longest) for part in parts))
 
 
 def add_legend(figure: Figure, entries: Sequence[tuple[Artist, str]]) -> None:
