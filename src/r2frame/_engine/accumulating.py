@@ -39,11 +39,19 @@ from r2frame._engine.primitives import (
     add_product_quads,
     add_quad,
     address_of,
+    keep_scalar,
     prefetch,
     unlikely,
     view,
 )
-from r2frame._engine.reading import LONG_KIND, ColumnSet, block_rows, chunk_at, read_floats
+from r2frame._engine.reading import (
+    LONG_KIND,
+    ColumnSet,
+    block_rows,
+    chunk_at,
+    read_floats,
+    source_address,
+)
 from r2frame._engine.screening import all_ordinary, ceiling, drop_rows
 from r2frame._engine.sorting import sort_words
 
@@ -116,11 +124,13 @@ def _scatter_head(
     weight: int,
     centred: Array,
     start: int,
+    streams: Array,
     weighted: bool,
 ) -> int:
     """Add rows to the fields that every record has, up to a row whose record must be spilled.
 
-    Without weights, WEIGHT counts the rows and USED is left for later.
+    Without weights, WEIGHT counts the rows and USED is left for later. Meanwhile the next block
+    is fetched from `streams`, eight addresses that take turns.
     """
     n, base, stride = len(codes), address_of(records), records.strides[0]
     y, pred, weights = (
@@ -136,26 +146,28 @@ def _scatter_head(
         if far:
             prefetch(upcoming + 64)
             prefetch(upcoming + stride - 8)
-        record, w = records[codes[i]], weights[i] if weighted else 1.0
+        prefetch(streams[i & np.uint64(7)] + 8 * np.int64(i))
+        place, w = base + stride * np.int64(codes[i]), weights[i] if weighted else 1.0
+        record = view(place, records.shape[1], records)
         if weighted:
             used = record[USED] + 1
             full = (used + _ROUNDINGS) * (record[WEIGHT] + w) > record[LIMIT] or used > _MOST_ROWS
         else:
-            full = record[WEIGHT] >= record[LIMIT]
+            bits = view(place, len(record), np.int64)  # which order as the floats do, and faster
+            full = bits[WEIGHT] >= bits[LIMIT]
         if unlikely(full):
             if record[WEIGHT]:
                 return int(np.int64(i))
-            record[LIMIT], record[ANCHOR], c = _limit(w, weighted), y[i], 1
-            while c < len(centred):
+            record[LIMIT] = _limit(w, weighted)
+            for c in range(len(centred)):
                 anchor = _rows(factors, centred[c, SOURCE], 0, n)[i]
                 record[np.uint64(centred[c, ANCHOR_FIELD])] = anchor
-                c += 1
-                prefetch(base)  # keeps this rare loop from being unrolled into the common one
+                keep_scalar()
         deviation, error = y[i] - record[ANCHOR], pred[i] - y[i]
         if weighted:
             record[USED] = used
         pull = w * deviation
-        add_quad(address_of(record) + 8 * WEIGHT, (w, pull, pull * deviation, w * error * error))
+        add_quad(place + 8 * WEIGHT, (w, pull, pull * deviation, w * error * error))
     return n
 
 
@@ -165,6 +177,7 @@ def _add_sums(
 ) -> None:
     """Add a * b to a field for each of `sums`, four adjacent fields at a time."""
     n, stride, last = len(codes), records.strides[0], len(sums) - 1
+    wide = stride > 256
     for s in range(0, len(sums), 4):
         # A last quad that is not full repeats its last sum into spare fields.
         s0, s1 = sums[s], sums[min(s + 1, last)]
@@ -178,6 +191,9 @@ def _add_sums(
         for i in range(0, n - 3, 4):
             four = view(address_of(codes) + 4 * i, 4, codes)
             a, b, c, d = stride * four[0], stride * four[1], stride * four[2], stride * four[3]
+            if wide and s & 4:  # a later pass's cache line
+                for offset in (a, b, c, d):
+                    prefetch(base + offset + 128)
             add_product_quads((base + a, base + b, base + c, base + d), lefts, rights, start + i)
         for i in range(n & ~3, n):
             add_quad(base + stride * codes[i], _dot_quad(lefts, rights, start + i, start + i + 1))
@@ -208,15 +224,22 @@ def _sum_head(
 
 
 @helper
-def _add_unscreened(record: Array, y: Array, pred: Array) -> bool:
+def _add_unscreened(record: Array, factors: Array, n: int, fields: Array, errors: Array) -> bool:
     """Add a block to an anchored record straight from memory, if its sums show that was safe."""
-    sums = _sum_head(y, pred, None, record[ANCHOR])
-    rows, pulls, squares, errors = sums
-    safe: bool = _TINY < squares < 1 / _TINY and _TINY < errors < 1 / _TINY
-    safe &= 0 < record[WEIGHT] < _MOST_BLOCKS * BLOCK and 2 * pulls * pulls < rows * squares
-    if safe:
-        add_quad(address_of(record) + 8 * WEIGHT, sums)
-    return safe
+    if not 0 < record[WEIGHT] < _MOST_BLOCKS * BLOCK:
+        return False
+    y, rows, pulls, squares = _rows(factors, 0, 0, n), 0.0, 0.0, 0.0
+    for at in range(len(fields)):
+        pred = _rows(factors, at + 1, 0, n)
+        rows, pulls, squares, errors[at] = _sum_head(y, pred, None, record[ANCHOR])
+        if not _TINY < errors[at] < 1 / _TINY:
+            return False
+    if not (_TINY < squares < 1 / _TINY and 2 * pulls * pulls < rows * squares):
+        return False
+    add_quad(address_of(record) + 8 * WEIGHT, (rows, pulls, squares, 0.0))
+    for at in range(len(fields)):
+        record[fields[at]] += errors[at]
+    return True
 
 
 @reduction
@@ -317,6 +340,7 @@ def _accumulate(
     centring: Array,
     products: Array,
     sums: Array,
+    error_fields: Array,
     records: Array,
     extreme_groups: Array,
     spills: Array,
@@ -329,7 +353,9 @@ def _accumulate(
 ) -> tuple[int, int]:
     """Add rows until `stop` or half-full spills. Returns the row reached and the spill count."""
     first, n_columns, half = row, len(faults) - 1, len(spills) // 2
-    in_runs = True
+    in_runs, streams, errors = True, work[3], view(address_of(work), BLOCK, np.float64)
+    for turn in range(8):
+        streams[turn] = address_of(scratch)
     weight = n_columns - weighted  # the last column, or the factor of ones after it
     for factor in range(len(factors)):
         factors[factor] = address_of(scratch[factor])
@@ -340,14 +366,13 @@ def _accumulate(
         # Scattering many factors goes faster in blocks small enough to keep them all in cache.
         most_rows = min(half, BLOCK if in_runs or len(factors) <= 6 else BLOCK // 4)
         n, clean = block_rows(table, row, min(stop, row + most_rows)), True
-        unscreened = one_group and n_columns == 2 and not len(sums)
+        unscreened = one_group and len(error_fields) > 0
         for column in range(n_columns):
             chunk = chunk_at(table, column, row)
             factors[column] = read_floats(chunk, row, n, scratch[column])
             unscreened &= chunk[LONG_KIND] == FLOAT
-        if unscreened and _add_unscreened(
-            records[0], _rows(factors, 0, 0, n), _rows(factors, 1, 0, n)
-        ):
+            streams[column & 7] = source_address(chunk, row + n)
+        if unscreened and _add_unscreened(records[0], factors, n, error_fields, errors):
             row += n
             continue
         for column in range(n_columns):
@@ -371,9 +396,13 @@ def _accumulate(
             if in_runs:
                 end, full = _run_end(codes, start) if changes else n, start
             elif weighted:
-                end = full = _scatter_head(records, codes, factors, weight, centred, start, True)
+                end = full = _scatter_head(
+                    records, codes, factors, weight, centred, start, streams, True
+                )
             else:
-                end = full = _scatter_head(records, codes, factors, weight, centred, start, False)
+                end = full = _scatter_head(
+                    records, codes, factors, weight, centred, start, streams, False
+                )
             if len(sums) and end > start and not in_runs:
                 _add_rest(records, codes, factors, centring, products, sums, start, end, in_runs)
             crowded = full < n and records[codes[full], WEIGHT] > 0
@@ -446,7 +475,7 @@ def accumulate(layout: Layout, values: ColumnSet, part: Part) -> tuple[Array, Ar
     records, extreme_groups = _new_records(1, layout.width), np.zeros(1, np.bool_)
     spills = _Spills(layout, rows)
     faults = np.zeros(layout.n_columns + 1, np.int64)
-    factors, work = np.empty(layout.n_factors, np.int64), np.empty((3, BLOCK + 8), np.int64)
+    factors, work = np.empty(layout.n_factors, np.int64), np.empty((4, BLOCK + 8), np.int64)
     scratch = np.empty((layout.n_factors, min(rows, BLOCK) + 8))  # padded against cache aliasing
     known = 0
     for start, stop, codes in part:
@@ -468,6 +497,7 @@ def accumulate(layout: Layout, values: ColumnSet, part: Part) -> tuple[Array, Ar
                     program.products,
                     program.sums,
                 ),
+                layout.error_fields,
                 *(records, extreme_groups, spills.records, spills.codes, spills.count),
                 *(faults, factors, scratch, work),
             )

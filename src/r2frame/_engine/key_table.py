@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from r2frame._engine.jit import BLOCK, Array, helper, inlined, kernel
+from r2frame._engine.jit import BLOCK, CACHE_BYTES, Array, helper, inlined, kernel
 from r2frame._engine.key_words import OutsideSample, Packing, pack_block
-from r2frame._engine.primitives import address_of, prefetch
+from r2frame._engine.primitives import address_of, keep_scalar, prefetch, unlikely, view
 from r2frame._engine.reading import block_rows
 from r2frame._engine.threads import MORSEL, Span
 
@@ -13,19 +13,17 @@ _SPREAD = 0x9E3779B97F4A7C15
 _AHEAD = 48
 CODE_PADDING = 32
 """Room after a buffer of codes, so that kernels can look ahead without a check."""
-_NO_CODE = 0xFFFFFFFF
 
 
 @inlined
 def _mix(state: np.uint64, word: np.uint64) -> np.uint64:
-    # Folding the halves around each product keeps patterned keys apart.
-    state ^= word
-    state = (state ^ (state >> np.uint64(32))) * np.uint64(_SPREAD)
-    return (state ^ (state >> np.uint64(29))) * np.uint64(_SPREAD)
+    return (state ^ word ^ ((state ^ word) >> np.uint64(32))) * np.uint64(_SPREAD)
 
 
 @inlined
 def _slot(state: np.uint64, slots: Array) -> np.uint64:
+    # Folding the halves around a second product keeps patterned keys apart.
+    state = (state ^ (state >> np.uint64(29))) * np.uint64(_SPREAD)
     return ((state >> np.uint64(32)) * np.uint64(len(slots))) >> np.uint64(32)
 
 
@@ -53,39 +51,69 @@ def _rehash(keys: Array, slots: Array, homes: Array) -> None:
                 slots[slot, j + 1] = keys[first + i, j]
 
 
-@helper
-def _guess(words: Array, homes: Array, slots: Array, codes: Array) -> None:
-    """Give each row the code in its home slot if that holds its key.
+@inlined
+def _look_up(
+    words: Array, row: int, codes: Array, direct: Array, keys: Array, first_rows: Array, size: int
+) -> int:
+    """Code a block through a table that holds each word's code + 1. Returns the new size."""
+    base, far = address_of(direct), 4 * len(direct) > CACHE_BYTES // 4
+    for i in range(len(codes)):
+        if far:
+            prefetch(base + 4 * np.int64(words[(i + _AHEAD) & (BLOCK - 1)]))
+        entry = direct[words[i]]
+        if unlikely(entry == 0):
+            keys[size, 0], first_rows[size] = words[i], row + i
+            size += 1
+            entry = direct[words[i]] = np.uint32(size)
+        codes[i] = entry - np.uint32(1)
+    return size
 
-    No loop here branches on the data, so the processor overlaps their cache misses.
-    """
-    n = len(codes)
-    for j in range(len(words)):
+
+@helper
+def _find_homes(words: Array, n: int, slots: Array, homes: Array) -> None:
+    last = len(words) - 1
+    for j in range(last):
         for i in range(n):
             homes[i] = _mix(homes[i] if j else np.uint64(0), words[j, i])
     for i in range(n):
-        homes[i] = _slot(homes[i], slots)
-    base, stride = address_of(slots), slots.strides[0]
-    for i in range(n):
-        prefetch(base + stride * np.int64(homes[i + _AHEAD]))
-        slot = slots[homes[i]]
-        codes[i] = np.int64(slot[0] * np.uint64(slot[1] == words[0, i])) - 1
-    for j in range(1, len(words)):
-        for i in range(n):
-            codes[i] |= np.uint32(-np.int64(slots[homes[i], j + 1] != words[j, i]))
+        homes[i] = _slot(_mix(homes[i] if last else np.uint64(0), words[last, i]), slots)
 
 
 @inlined
-def _probe(words: Array, at: np.uint64, slot: np.uint64, slots: Array) -> np.uint64:
-    """The slot that holds a row's key, or the empty one where it belongs."""
-    while slots[slot, 0]:
-        j = 0
-        while j < len(words) and slots[slot, j + 1] == words[j, at]:
-            j += 1
-        if j == len(words):
-            break
-        slot = _next_slot(slot, slots)
-    return slot
+def _probe(
+    words: Array,
+    n_words: int,
+    row: int,
+    codes: Array,
+    homes: Array,
+    slots: Array,
+    keys: Array,
+    first_rows: Array,
+    size: int,
+) -> int:
+    """Code a block through slots that hold a code + 1 and then its key. Returns the new size."""
+    base, stride = address_of(slots), 8 * (n_words + 1)
+    for i in range(len(codes)):
+        ahead, home = base + stride * np.int64(homes[i + _AHEAD]), homes[i]
+        prefetch(ahead)
+        if n_words > 1:
+            prefetch(ahead + stride - 8)
+        while True:
+            slot, mismatch = view(base + stride * np.int64(home), n_words + 1, slots), np.uint64(0)
+            if unlikely(slot[0] == 0):
+                for j in range(n_words):
+                    slot[j + 1] = keys[size, j] = words[j, i]
+                first_rows[size] = row + i
+                slot[0] = size = size + 1
+                break
+            for j in range(n_words):
+                mismatch |= slot[j + 1] ^ words[j, i]
+                keep_scalar()
+            if not unlikely(mismatch != 0):
+                break
+            home = _next_slot(home, slots)
+        codes[i] = slot[0] - np.uint64(1)
+    return size
 
 
 @kernel
@@ -107,10 +135,8 @@ def _code_rows(
 ) -> tuple[int, int]:
     """Code rows until `stop` or a full table. Returns the row reached, or -1 if a key does not
     fit its packing, and the table's size.
-
-    `direct`, unless empty, holds each word's code + 1. Otherwise a slot holds that and its key.
     """
-    start, misses = row, scratch[0]
+    start = row
     while row < stop:
         n = block_rows(table, row, stop)
         if size + n > len(keys) and not complete:
@@ -118,33 +144,17 @@ def _code_rows(
         if not pack_block(table, fields, row, n, words, scratch):
             return -1, size
         codes = out[row - start : row - start + n]
+        known = (keys, first_rows, size)
         if len(direct):
-            for i in range(n):
-                codes[i] = direct[words[0, i]] - np.uint32(1)
+            size = _look_up(words[0], row, codes, direct, *known)
         else:
-            _guess(words, homes, slots, codes)
-        highest, unknown = np.uint32(0), 0
-        for i in range(n):
-            highest = codes[i] if codes[i] > highest else highest
-        for i in range(n if highest == _NO_CODE else 0):
-            misses[np.uint64(unknown)] = i
-            unknown += codes[i] == _NO_CODE
-        for miss in range(unknown):
-            at = np.uint64(misses[miss])
-            if len(direct):
-                entry = np.int64(direct[words[0, at]]) or size + 1
-                direct[words[0, at]] = entry
+            _find_homes(words, n, slots, homes)
+            if len(words) == 1:  # a constant count unrolls the loops over words
+                size = _probe(words, 1, row, codes, homes, slots, *known)
+            elif len(words) == 2:
+                size = _probe(words, 2, row, codes, homes, slots, *known)
             else:
-                slot = slots[_probe(words, at, homes[at], slots)]
-                entry = slot[0] = np.int64(slot[0]) or size + 1
-            if entry > size:
-                first_rows[size] = row + misses[miss]
-                for j in range(len(words)):
-                    keys[size, j] = words[j, at]
-                    if not len(direct):
-                        slot[j + 1] = words[j, at]
-                size += 1
-            codes[at] = entry - 1
+                size = _probe(words, len(words), row, codes, homes, slots, *known)
         row += n
     return row, size
 
@@ -200,7 +210,9 @@ class KeyTable:
     def _grow(self, rows_seen: int) -> None:
         keys, first_rows, rows = self.keys, self.first_rows, len(self.span)
         needed = 0
-        if rows_seen > MORSEL and self.size > 0.9 * rows_seen:  # few repeats: many keys are to come
+        if (
+            rows_seen > 32 * BLOCK and self.size > 0.9 * rows_seen
+        ):  # few repeats: many keys are to come
             needed = min(rows, rows_seen**2 // (2 * (rows_seen - self.size) + 1))
         # Growing fourfold copies little, and memory that is never touched costs nothing.
         self._allocate(min(rows, max(needed, 4 * self.capacity)))

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from r2frame._engine.jit import Array
+from r2frame._engine.jit import BLOCK, Array
 
 # Every record starts with the fields that a plain score needs, in one cache line.
 DROPPED, LIMIT, ANCHOR, USED, WEIGHT, Y_SUM, Y_SQUARES, ERROR_SQUARES = range(8)
@@ -146,6 +146,14 @@ class Layout:
         program = self.program
         read = np.concatenate([program.products[:, 1:3], program.sums[:, 1:]])
         return program.centred[np.isin(program.centred[:, TARGET], read)]
+
+    @cached_property
+    def error_fields(self) -> Array:
+        """The fields of each column's squared errors, if a plain score needs nothing else."""
+        errors = [self._arithmetic.get((column, 0, SUBTRACT)) for column in range(1, self.one)]
+        fields = [self._fields.get((error, error)) for error in errors if error is not None]
+        plain = not self.weighted and len(self._sums) + 1 == len(errors) == len(fields) < BLOCK
+        return np.array(fields if plain and None not in fields else [], np.int64)
 
     def _shifts(self) -> list[tuple[int, int, int]]:
         """Horner's scheme for expanding (d + distance) ** k, one centred factor at a time."""

@@ -173,6 +173,17 @@ def unlikely(_: Any, condition: Any) -> Any:
 
 
 @primitive
+def keep_scalar(_: Any) -> Any:
+    """Do nothing, in a way that stops a short loop from getting SIMD's set-up costs."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        builder.asm(ir.FunctionType(ir.VoidType(), []), "", "", [], side_effect=True)
+        return context.get_dummy_value()
+
+    return types.none(), emit
+
+
+@primitive
 def fused_multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
     """a * b + c with one rounding."""
 

@@ -28,8 +28,8 @@ from r2frame._engine.primitives import address_of, call, unaligned_word, view
 from r2frame._engine.threads import for_each_morsel
 
 # A `ColumnSet` adds to each chunk's fields: the routines that read its items and fill its nulls,
-# and its kind if it holds 64-bit integers, which float64 can round, or else FLOAT.
-_READ, _FILL, LONG_KIND, CHUNK_FIELDS = range(TEXT_SIZE + 1, TEXT_SIZE + 5)
+# an item's bytes, and its kind if it holds 64-bit integers, which float64 can round, or else FLOAT.
+_READ, _FILL, _WIDTH, LONG_KIND, CHUNK_FIELDS = range(TEXT_SIZE + 1, TEXT_SIZE + 6)
 
 EXACT_INTEGERS = 2.0**53
 """From here on, float64 cannot hold every integer."""
@@ -66,6 +66,12 @@ def block_rows(table: Array, row: int, stop: int) -> int:
 def item_at(chunk: Array, row: int) -> int:
     item: int = chunk[FIRST] + chunk[STEP] * (row - chunk[START])
     return item
+
+
+@inlined
+def source_address(chunk: Array, row: int) -> int:
+    place: int = chunk[ADDRESS] + chunk[_WIDTH] * item_at(chunk, row)
+    return place
 
 
 def _item_reader(source: Any, target: Any) -> _Routine:
@@ -177,7 +183,7 @@ class ColumnSet:
                 is_masked = isinstance(column.source, np.ndarray)
                 fill = routine(_mask_filler if is_masked else _validity_filler)
             long_kind = column.kind if column.width == 8 else FLOAT
-            added = (_reader(column.kind, column.width, not keys), fill, long_kind)
+            added = (_reader(column.kind, column.width, not keys), fill, column.width, long_kind)
             heads.append((first, first + len(column.chunks)) + (0,) * (CHUNK_FIELDS - 2))
             chunks += [chunk + added for chunk in column.chunks]
         self.table = np.array(heads + chunks, np.int64)

@@ -11,7 +11,7 @@ from typing import TypeVar
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-MORSEL = 1 << 17
+MORSEL = 1 << 19
 """Rows per kernel call. Between calls a thread can grow its tables or be interrupted."""
 ROWS_PER_THREAD = 1 << 16
 """Under this many rows, waking a thread costs more than it saves."""
@@ -110,7 +110,7 @@ def for_each_morsel(
     """Call `task(start, stop)` over all of `size` independent items."""
 
     def work(span: Span) -> None:
-        for start, stop in span.morsels(morsel or max(1, int(16 * MORSEL / cost))):
+        for start, stop in span.morsels(morsel or max(1, int(8 * MORSEL / cost))):
             task(start, stop)
 
     run(work, split(size, cost))
