@@ -7,7 +7,8 @@ about its mean.
 
 import numpy as np
 
-from r2frame._engine.columns import FLOAT, address
+from r2frame._engine import memory
+from r2frame._engine.columns import FLOAT
 from r2frame._engine.grouping import Part
 from r2frame._engine.jit import (
     BLOCK,
@@ -36,14 +37,13 @@ from r2frame._engine.layout import (
 )
 from r2frame._engine.merging import merge_records
 from r2frame._engine.primitives import (
-    add_product_quads,
-    add_quad,
     address_of,
     keep_scalar,
     prefetch,
     unlikely,
     view,
 )
+from r2frame._engine.quads import Quad, add_quad, add_transposed, load_quad, minus, times
 from r2frame._engine.reading import (
     LONG_KIND,
     ColumnSet,
@@ -56,7 +56,7 @@ from r2frame._engine.screening import all_ordinary, ceiling, drop_rows
 from r2frame._engine.sorting import sort_words
 
 # A sum's relative error is under 2**-53 * (rows + _ROUNDINGS) * its weight / the anchor's.
-_ERROR_BUDGET, _ROUNDINGS = 4096.0, 8.0
+_ERROR_BUDGET, _ROUNDINGS = 4096.0, 9.0
 _MOST_ROWS = 1024.0
 _MOST_BLOCKS = 256
 _TINY = 1e-60
@@ -117,6 +117,75 @@ def _spill(record: Array, centred: Array, weighted: bool, out: Array) -> None:
 
 
 @inlined
+def _field(record: int, field: int) -> float:
+    value: float = view(record + 8 * field, 1, np.float64)[0]
+    return value
+
+
+@inlined
+def _is_full(record: int, weight: float, weighted: bool) -> bool:
+    """Whether a record is new, or cannot take more weight. Without weights, WEIGHT counts rows."""
+    if weighted:
+        rows, total = _field(record, USED), _field(record, WEIGHT) + weight
+        return rows >= _MOST_ROWS or (rows + _ROUNDINGS) * total > _field(record, LIMIT)
+    bits = view(record, WEIGHT + 1, np.int64)  # which order as the floats do, and faster
+    return bool(bits[WEIGHT] >= bits[LIMIT])
+
+
+@inlined
+def _four_records(base: int, stride: int, codes: Array, first: int) -> tuple[int, int, int, int]:
+    four = view(address_of(codes) + 4 * first, 4, codes)
+    a, b, c, d = stride * four[0], stride * four[1], stride * four[2], stride * four[3]
+    return base + a, base + b, base + c, base + d
+
+
+@inlined
+def _scatter_quads(
+    records: Array,
+    codes: Array,
+    columns: tuple[int, int, int],
+    start: int,
+    streams: Array,
+    weighted: bool,
+) -> int:
+    """Add rows four at a time, until a record is full. Meanwhile fetch the next block."""
+    base, stride, (ys, preds, weights) = address_of(records), records.strides[0], columns
+    far, w = stride * len(records) > CACHE_BYTES, (1.0, 1.0, 1.0, 1.0)
+    while start + 4 <= len(codes):
+        at = 8 * start
+        prefetch(streams[np.uint64(start >> 1 & 2)] + at)
+        prefetch(streams[np.uint64(start >> 1 & 2 | 1)] + at)
+        if far:
+            for upcoming in _four_records(base, stride, codes, start + CODE_PADDING - 4):
+                prefetch(upcoming)
+                if stride > 64:
+                    prefetch(upcoming + 64)
+                    prefetch(upcoming + stride - 8)
+        a, b, c, d = _four_records(base, stride, codes, start)
+        if weighted:
+            w = load_quad(weights + at)
+        # Two of the rows may share a record, so each is checked as if all four did.
+        if unlikely(
+            _is_full(a, 4 * w[0], weighted)
+            or _is_full(b, 4 * w[1], weighted)
+            or _is_full(c, 4 * w[2], weighted)
+            or _is_full(d, 4 * w[3], weighted)
+        ):
+            break
+        y = load_quad(ys + at)
+        anchors = (_field(a, ANCHOR), _field(b, ANCHOR), _field(c, ANCHOR), _field(d, ANCHOR))
+        deviation, error = minus(y, anchors), minus(load_quad(preds + at), y)
+        pull, first = times(w, deviation), 8 * WEIGHT
+        sums = (w, pull, times(pull, deviation), times(times(w, error), error))
+        add_transposed((a + first, b + first, c + first, d + first), sums)
+        if weighted:
+            for record in (a, b, c, d):
+                view(record, WEIGHT, np.float64)[USED] += 1
+        start += 4
+    return start
+
+
+@inlined
 def _scatter_head(
     records: Array,
     codes: Array,
@@ -127,48 +196,33 @@ def _scatter_head(
     streams: Array,
     weighted: bool,
 ) -> int:
-    """Add rows to the fields that every record has, up to a row whose record must be spilled.
-
-    Without weights, WEIGHT counts the rows and USED is left for later. Meanwhile the next block
-    is fetched from `streams`, eight addresses that take turns.
-    """
-    n, base, stride = len(codes), address_of(records), records.strides[0]
-    y, pred, weights = (
-        _rows(factors, 0, 0, n),
-        _rows(factors, 1, 0, n),
-        _rows(factors, weight, 0, n),
-    )
-    far = stride > 64 and stride * len(records) > CACHE_BYTES
-    ahead = view(address_of(codes) + 4 * CODE_PADDING, n, codes)  # every buffer of codes is padded
-    for i in range(np.uint64(start), np.uint64(n)):
-        upcoming = base + stride * np.int64(ahead[i])
-        prefetch(upcoming)
-        if far:
-            prefetch(upcoming + 64)
-            prefetch(upcoming + stride - 8)
-        prefetch(streams[i & np.uint64(7)] + 8 * np.int64(i))
-        place, w = base + stride * np.int64(codes[i]), weights[i] if weighted else 1.0
-        record = view(place, records.shape[1], records)
-        if weighted:
-            used = record[USED] + 1
-            full = (used + _ROUNDINGS) * (record[WEIGHT] + w) > record[LIMIT] or used > _MOST_ROWS
-        else:
-            bits = view(place, len(record), np.int64)  # which order as the floats do, and faster
-            full = bits[WEIGHT] >= bits[LIMIT]
-        if unlikely(full):
-            if record[WEIGHT]:
-                return int(np.int64(i))
-            record[LIMIT] = _limit(w, weighted)
-            for c in range(len(centred)):
-                anchor = _rows(factors, centred[c, SOURCE], 0, n)[i]
-                record[np.uint64(centred[c, ANCHOR_FIELD])] = anchor
-                keep_scalar()
-        deviation, error = y[i] - record[ANCHOR], pred[i] - y[i]
-        if weighted:
-            record[USED] = used
-        pull = w * deviation
-        add_quad(place + 8 * WEIGHT, (w, pull, pull * deviation, w * error * error))
+    """Add rows to the fields that every record has, up to a row whose record must be spilled."""
+    n, columns = len(codes), (factors[0], factors[1], factors[weight])
+    while start < n:
+        start = _scatter_quads(records, codes, columns, start, streams, weighted)
+        for i in range(start, min(start + 4, n)):
+            record, w = records[codes[np.uint64(i)]], _field(columns[2], i)
+            if _is_full(address_of(record), w, weighted):
+                if record[WEIGHT]:
+                    return i
+                record[LIMIT] = _limit(w, weighted)
+                for c in range(len(centred)):
+                    anchor = _field(factors[np.uint64(centred[c, SOURCE])], i)
+                    record[np.uint64(centred[c, ANCHOR_FIELD])] = anchor
+                    keep_scalar()
+            y = _field(columns[0], i)
+            deviation, error = y - record[ANCHOR], _field(columns[1], i) - y
+            sums = (w, w * deviation, w * deviation * deviation, w * error * error)
+            add_quad(address_of(record) + 8 * WEIGHT, sums)
+            record[USED] += 1
+        start += 4
     return n
+
+
+@inlined
+def _products(lefts: tuple[int, ...], rights: tuple[int, ...], k: int, row: int) -> Quad:
+    products: Quad = times(load_quad(lefts[k] + 8 * row), load_quad(rights[k] + 8 * row))
+    return products
 
 
 @helper
@@ -189,12 +243,13 @@ def _add_sums(
             add_quad(base + stride * codes[0], _dot_quad(lefts, rights, start, start + n))
             continue
         for i in range(0, n - 3, 4):
-            four = view(address_of(codes) + 4 * i, 4, codes)
-            a, b, c, d = stride * four[0], stride * four[1], stride * four[2], stride * four[3]
+            targets, row = _four_records(base, stride, codes, i), start + i
             if wide and s & 4:  # a later pass's cache line
-                for offset in (a, b, c, d):
-                    prefetch(base + offset + 128)
-            add_product_quads((base + a, base + b, base + c, base + d), lefts, rights, start + i)
+                for target in targets:
+                    prefetch(target + 128)
+            first = _products(lefts, rights, 0, row), _products(lefts, rights, 1, row)
+            second = _products(lefts, rights, 2, row), _products(lefts, rights, 3, row)
+            add_transposed(targets, first + second)
         for i in range(n & ~3, n):
             add_quad(base + stride * codes[i], _dot_quad(lefts, rights, start + i, start + i + 1))
 
@@ -354,7 +409,7 @@ def _accumulate(
     """Add rows until `stop` or half-full spills. Returns the row reached and the spill count."""
     first, n_columns, half = row, len(faults) - 1, len(spills) // 2
     in_runs, streams, errors = True, work[3], view(address_of(work), BLOCK, np.float64)
-    for turn in range(8):
+    for turn in range(4):
         streams[turn] = address_of(scratch)
     weight = n_columns - weighted  # the last column, or the factor of ones after it
     for factor in range(len(factors)):
@@ -371,7 +426,9 @@ def _accumulate(
             chunk = chunk_at(table, column, row)
             factors[column] = read_floats(chunk, row, n, scratch[column])
             unscreened &= chunk[LONG_KIND] == FLOAT
-            streams[column & 7] = source_address(chunk, row + n)
+            streams[column & 3] = source_address(chunk, row + n)
+        for turn in range(32 if unscreened else 0):
+            prefetch(streams[turn & 1] + 32 * turn)
         if unscreened and _add_unscreened(records[0], factors, n, error_fields, errors):
             row += n
             continue
@@ -424,21 +481,12 @@ def _accumulate(
     return row, n_spills
 
 
-def _new_records(count: int, width: int) -> Array:
-    """Zeroed records. Many of them start on a cache line, so that the head takes just one."""
-    if count < BLOCK:
-        return np.zeros((count, width))
-    memory = np.zeros(count * width + 8)
-    skip = -address(memory) % 64 // 8
-    return memory[skip : skip + count * width].reshape(count, width)
-
-
 class _Spills:
     """One part's spilled records. They are merged often enough to stay about as few as groups."""
 
     def __init__(self, layout: Layout, rows: int) -> None:
         room = 2 * max(1, min(rows, 4 * BLOCK, max(64, (1 << 21) // layout.width)))
-        self.records, self.codes = np.empty((room, layout.width)), np.empty(room, np.uint64)
+        self.records, self.codes = memory.empty(room, layout.width), np.empty(room, np.uint64)
         self.count = 0
         self._layout = layout
         self._held: list[tuple[Array, Array]] = []
@@ -456,7 +504,10 @@ class _Spills:
     def add_to(self, records: Array) -> None:
         if self.count or self._held:
             self._held.append((self.codes[: self.count], self.records[: self.count].T))
-            touched = np.unique(np.concatenate([codes for codes, _ in self._held]))
+            spilled = np.zeros(len(records), np.bool_)
+            for codes, _ in self._held:
+                spilled[codes] = True
+            touched = spilled.nonzero()[0].astype(np.uint64)
             self._held.append((touched, records[touched].T))
             records[touched] = self._merged()[1].T
 
@@ -472,7 +523,7 @@ class _Spills:
 def accumulate(layout: Layout, values: ColumnSet, part: Part) -> tuple[Array, Array]:
     """A part's records, indexed [field, local code], and the counts of `drop_rows`."""
     rows, program = len(part.span), layout.program
-    records, extreme_groups = _new_records(1, layout.width), np.zeros(1, np.bool_)
+    records, extreme_groups = np.zeros((1, layout.width)), np.zeros(1, np.bool_)
     spills = _Spills(layout, rows)
     faults = np.zeros(layout.n_columns + 1, np.int64)
     factors, work = np.empty(layout.n_factors, np.int64), np.empty((4, BLOCK + 8), np.int64)
@@ -481,9 +532,10 @@ def accumulate(layout: Layout, values: ColumnSet, part: Part) -> tuple[Array, Ar
     for start, stop, codes in part:
         if part.size > len(records):
             old = records
-            records = _new_records(part.capacity, layout.width)
+            records = memory.empty(part.capacity, layout.width)
             records[:known] = old[:known]
             extreme_groups.resize(len(records), refcheck=False)
+        records[known : part.size] = 0
         row, known = start, part.size
         while row < stop:
             spills.make_room()
@@ -505,5 +557,5 @@ def accumulate(layout: Layout, values: ColumnSet, part: Part) -> tuple[Array, Ar
     fields = records[: part.size].T
     if not layout.weighted:
         fields[USED] = fields[WEIGHT]
-    fields[WEIGHT][extreme_groups[: part.size]] = np.nan  # which no merge undoes
+    fields[WEIGHT, extreme_groups.nonzero()[0]] = np.nan  # which no merge undoes
     return fields, faults

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from r2frame._engine import memory
 from r2frame._engine.columns import Column, from_numpy
 from r2frame._engine.grouping import Grouping, Part, only_code
 from r2frame._engine.jit import Array, kernel
@@ -52,7 +53,7 @@ class Arrangement:
         source.flags.writeable = False  # as Arrow's memory is; numba would compile for both
         if places is None:
             return source.view(values.dtype)
-        out = np.empty(len(places) if back else self.starts[-1] + 1, np.int64)
+        out = memory.empty(len(places) if back else int(self.starts[-1]) + 1, dtype=np.int64)
         for_each_morsel(lambda a, b: _move(source, places, a, b, out, back), len(places))
         if not back:
             out[-1], out.flags.writeable = 0, False
@@ -71,7 +72,7 @@ def arrange(keys: Sequence[Column], rows: int, order: Array | None = None) -> Ar
     if not keys:
         return Arrangement(None, np.array([0, rows]))
 
-    places = np.empty(rows, np.int64)
+    places = memory.empty(rows, dtype=np.int64)
 
     def count(part: Part) -> Array:
         for start, stop, codes in part:

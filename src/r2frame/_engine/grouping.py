@@ -7,6 +7,7 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
+from r2frame._engine import memory
 from r2frame._engine.columns import Column
 from r2frame._engine.jit import BLOCK, Array
 from r2frame._engine.key_table import CODE_PADDING, KeyTable
@@ -62,7 +63,7 @@ class Grouping(Generic[Result]):
         self.segments: Segments
         """The parts' local groups, numbered in one sequence, arranged in sorted groups."""
         if packing:
-            self.segments = sort_words(_join([p.table.keys for p in self.parts if p.table]))
+            self.segments = sort_words(memory.joined([p.table.keys for p in self.parts if p.table]))
         elif keys:
             self.segments = Segments(np.empty(0, np.int64), np.zeros(1, np.int64))
         else:
@@ -71,7 +72,7 @@ class Grouping(Generic[Result]):
     def first_rows(self) -> Array:
         """The row where each group first occurs."""
         found = [part.table.first_rows for part in self.parts if part.table]
-        return _join(found)[self.segments.firsts()] if found else np.empty(0, np.int64)
+        return memory.joined(found)[self.segments.firsts()] if found else np.empty(0, np.int64)
 
     def revisit(self, task: Callable[[Part, Array], Other]) -> list[Other]:
         """Pass over the rows again. `task` also gets the group of each of the part's codes."""
@@ -79,7 +80,7 @@ class Grouping(Generic[Result]):
 
     def spread(self, values: Array) -> Array:
         """Give each row its group's value."""
-        out = np.empty(self.parts[-1].span.stop, values.dtype)
+        out = memory.empty(self.parts[-1].span.stop, dtype=values.dtype)
 
         def fill(part: Part, groups: Array) -> None:
             own = values[groups]
@@ -93,7 +94,3 @@ class Grouping(Generic[Result]):
     def _groups(self) -> list[Array]:
         ends = np.cumsum([part.size for part in self.parts])
         return np.split(self.segments.group_of_item(), ends[:-1])
-
-
-def _join(arrays: list[Array]) -> Array:
-    return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)

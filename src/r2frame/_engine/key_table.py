@@ -2,16 +2,18 @@
 
 import numpy as np
 
-from r2frame._engine.jit import BLOCK, CACHE_BYTES, Array, helper, inlined, kernel
+from r2frame._engine import memory
+from r2frame._engine.jit import BLOCK, Array, helper, inlined, kernel
 from r2frame._engine.key_words import OutsideSample, Packing, pack_block
 from r2frame._engine.primitives import address_of, keep_scalar, prefetch, unlikely, view
-from r2frame._engine.reading import block_rows
+from r2frame._engine.reading import block_rows, chunk_at, source_address
 from r2frame._engine.threads import MORSEL, Span
 
 _MOST_DIRECT_SLOTS = 1 << 24
 _SPREAD = 0x9E3779B97F4A7C15
-_AHEAD = 48
-CODE_PADDING = 32
+_TILE = 64
+_CACHED_KEYS = 4096
+CODE_PADDING = 48
 """Room after a buffer of codes, so that kernels can look ahead without a check."""
 
 
@@ -55,17 +57,18 @@ def _rehash(keys: Array, slots: Array, homes: Array) -> None:
 def _look_up(
     words: Array, row: int, codes: Array, direct: Array, keys: Array, first_rows: Array, size: int
 ) -> int:
-    """Code a block through a table that holds each word's code + 1. Returns the new size."""
-    base, far = address_of(direct), 4 * len(direct) > CACHE_BYTES // 4
+    """Code rows through a table that holds each word's code + 1. Returns the new size."""
+    least = np.uint32(1)
     for i in range(len(codes)):
-        if far:
-            prefetch(base + 4 * np.int64(words[(i + _AHEAD) & (BLOCK - 1)]))
-        entry = direct[words[i]]
-        if unlikely(entry == 0):
+        codes[i] = direct[words[i]]
+    for i in range(len(codes)):
+        least = codes[i] if codes[i] < least else least
+        codes[i] -= np.uint32(1)
+    for i in range(0 if least else len(codes)):
+        if not direct[words[i]]:
             keys[size, 0], first_rows[size] = words[i], row + i
-            size += 1
-            entry = direct[words[i]] = np.uint32(size)
-        codes[i] = entry - np.uint32(1)
+            direct[words[i]] = size = size + 1
+        codes[i] = direct[words[i]] - np.uint32(1)
     return size
 
 
@@ -91,29 +94,36 @@ def _probe(
     first_rows: Array,
     size: int,
 ) -> int:
-    """Code a block through slots that hold a code + 1 and then its key. Returns the new size."""
+    """Code rows through slots that hold a code + 1 and then its key. Returns the new size."""
     base, stride = address_of(slots), 8 * (n_words + 1)
     for i in range(len(codes)):
-        ahead, home = base + stride * np.int64(homes[i + _AHEAD]), homes[i]
-        prefetch(ahead)
-        if n_words > 1:
-            prefetch(ahead + stride - 8)
+        home = homes[i]
         while True:
-            slot, mismatch = view(base + stride * np.int64(home), n_words + 1, slots), np.uint64(0)
-            if unlikely(slot[0] == 0):
-                for j in range(n_words):
-                    slot[j + 1] = keys[size, j] = words[j, i]
-                first_rows[size] = row + i
-                slot[0] = size = size + 1
-                break
-            for j in range(n_words):
-                mismatch |= slot[j + 1] ^ words[j, i]
+            slot = view(base + stride * np.int64(home), n_words + 1, slots)
+            entry, mismatch = slot[0], slot[1] ^ words[i]
+            for j in range(1, n_words):
+                mismatch |= slot[j + 1] ^ words[j * BLOCK + i]
                 keep_scalar()
-            if not unlikely(mismatch != 0):
+            if not unlikely(mismatch != 0 or entry == 0):
+                break
+            if entry == 0:
+                for j in range(n_words):
+                    slot[j + 1] = keys[size, j] = words[j * BLOCK + i]
+                    keep_scalar()
+                first_rows[size], size = row + i, size + 1
+                slot[0] = entry = np.uint64(size)
                 break
             home = _next_slot(home, slots)
-        codes[i] = slot[0] - np.uint64(1)
+        codes[i] = entry - np.uint64(1)
     return size
+
+
+@inlined
+def _prefetch_slots(places: Array, base: int, stride: int) -> None:
+    for i in range(len(places)):
+        prefetch(base + stride * np.int64(places[i]))
+        if stride > 16:
+            prefetch(base + stride * np.int64(places[i]) + stride - 8)
 
 
 @kernel
@@ -136,25 +146,37 @@ def _code_rows(
     """Code rows until `stop` or a full table. Returns the row reached, or -1 if a key does not
     fit its packing, and the table's size.
     """
-    start = row
+    start, flat = row, view(address_of(words), words.size, words)
+    places, base, stride = homes, address_of(slots), 8 * slots.shape[1]
+    if len(direct):
+        places, base, stride = flat, address_of(direct), 4
     while row < stop:
         n = block_rows(table, row, stop)
         if size + n > len(keys) and not complete:
             break
         if not pack_block(table, fields, row, n, words, scratch):
             return -1, size
-        codes = out[row - start : row - start + n]
-        known = (keys, first_rows, size)
-        if len(direct):
-            size = _look_up(words[0], row, codes, direct, *known)
-        else:
+        far = size > _CACHED_KEYS
+        if not len(direct):
             _find_homes(words, n, slots, homes)
-            if len(words) == 1:  # a constant count unrolls the loops over words
-                size = _probe(words, 1, row, codes, homes, slots, *known)
-            elif len(words) == 2:
-                size = _probe(words, 2, row, codes, homes, slots, *known)
+        chunk = chunk_at(table, 0, row)
+        upcoming = source_address(chunk, row + n)
+        step = min(source_address(chunk, row + n + 1) - upcoming, 16)
+        # While a tile is coded, the next tile's slots and the next block's keys are fetched.
+        for at in range(0, n, _TILE):
+            end = min(at + _TILE, n)
+            for line in range(step * _TILE // 64):
+                prefetch(upcoming + step * at + 64 * line)
+            if far:
+                _prefetch_slots(places[end if at else 0 : min(end + _TILE, n)], base, stride)
+            codes, tile = out[row - start + at : row - start + end], flat[at:]
+            known = (homes[at:], slots, keys, first_rows, size)
+            if len(direct):
+                size = _look_up(tile, row + at, codes, direct, keys, first_rows, size)
+            elif len(words) == 1:  # a constant count unrolls the loops over words
+                size = _probe(tile, 1, row + at, codes, *known)
             else:
-                size = _probe(words, len(words), row, codes, homes, slots, *known)
+                size = _probe(tile, len(words), row + at, codes, *known)
         row += n
     return row, size
 
@@ -169,8 +191,8 @@ class KeyTable:
         is_narrow = packing.n_words == 1 and packing.distinct <= limit
         self._direct = np.zeros(packing.distinct if is_narrow else 0, np.uint32)
         self._allocate(min(rows, 4 * BLOCK))
-        self._codes = np.empty(min(rows, MORSEL) + CODE_PADDING, np.uint32)
-        self._homes = np.empty(BLOCK + _AHEAD, np.uint64)
+        self._codes = memory.empty(min(rows, MORSEL) + CODE_PADDING, dtype=np.uint32)
+        self._homes = np.empty(BLOCK, np.uint64)
         self._workspace = packing.workspace()
 
     @property
@@ -200,22 +222,19 @@ class KeyTable:
     def _allocate(self, capacity: int) -> None:
         n_words = self._packing.n_words
         self.capacity = capacity
-        self._keys = np.empty((capacity, n_words), np.uint64)
-        self._first_rows = np.empty(capacity, np.int64)
+        self._keys = memory.empty(capacity, n_words, dtype=np.uint64)
+        self._first_rows = memory.empty(capacity, dtype=np.int64)
         # Small tables can afford to be sparse, and then nearly every key is in its home slot.
         sparsity = 8 if capacity < len(self.span) and capacity <= 1 << 14 else 2
         n_slots = 0 if len(self._direct) else 1 << (sparsity * capacity - 1).bit_length()
-        self._slots = np.zeros((n_slots, n_words + 1), np.uint64)
+        self._slots = memory.zeros(n_slots, n_words + 1, dtype=np.uint64)
 
     def _grow(self, rows_seen: int) -> None:
         keys, first_rows, rows = self.keys, self.first_rows, len(self.span)
-        needed = 0
-        if (
-            rows_seen > 32 * BLOCK and self.size > 0.9 * rows_seen
-        ):  # few repeats: many keys are to come
-            needed = min(rows, rows_seen**2 // (2 * (rows_seen - self.size) + 1))
-        # Growing fourfold copies little, and memory that is never touched costs nothing.
-        self._allocate(min(rows, max(needed, 4 * self.capacity)))
+        # The repeats so far tell how many keys there would be if all were equally likely.
+        expected = rows_seen**2 // (2 * (rows_seen - self.size) + 1)
+        growth = 16 if 4 * self.capacity < expected else 4
+        self._allocate(min(rows, growth * self.capacity))
         self._keys[: self.size], self._first_rows[: self.size] = keys, first_rows
         if len(self._slots):
             _rehash(keys, self._slots, self._homes)

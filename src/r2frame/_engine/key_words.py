@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from r2frame._engine import memory
 from r2frame._engine.columns import (
     ADDRESS,
     FLOAT,
@@ -297,7 +298,7 @@ class Packing:
         return np.empty((self.n_words, BLOCK), np.uint64), np.empty((2, BLOCK), np.int64)
 
     def all_words(self) -> Array:
-        out = np.empty((self.rows, self.n_words), np.uint64)
+        out = memory.empty(self.rows, self.n_words, dtype=np.uint64)
 
         def pack(start: int, stop: int) -> None:
             _pack_rows(self.keys.table, self.fields, start, stop, out, *self.workspace())

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from r2frame._engine import memory
 from r2frame._engine.columns import address
 from r2frame._engine.jit import BLOCK, Array, inlined, kernel
 from r2frame._engine.layout import ANCHOR_FIELD, SUM_FIELD, USED, WEIGHT, Layout
@@ -113,7 +114,7 @@ def merge_records(layout: Layout, parts: Sequence[Array], segments: Segments) ->
         described.append((first, address(part), *part.strides))
         first += part.shape[1]
     sources, program = np.array(described, np.int64), layout.program
-    out = np.empty((layout.width, len(segments)), parts[0].dtype)
+    out = memory.empty(layout.width, len(segments), dtype=parts[0].dtype)
 
     # `parts` is bound here so that it outlives a caller who leaves by Ctrl-C.
     def merge(start: int, stop: int, _held: object = parts) -> None:

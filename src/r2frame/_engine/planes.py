@@ -267,11 +267,12 @@ def _evaluate(
                 weights = read_floats(chunk_at(table, size, row), row, n, out[3])
             _add_left_out(out, view(weights, n, np.float64), cells, not differences, errors)
         else:
-            predicted, unit = predictions[row:], planes.shape[1] - size
+            # y is 0 here, so out[1] is minus its centre. The last term makes infinity NaN.
+            predicted = predictions[row:]
             for i in range(n):
-                plane = planes[cells[i]]
-                fitted = out[0, i] * plane[np.uint64(unit)] if exact else out[0, i]
-                predicted[i] = plane[0] + fitted + 0.0 * fitted  # which makes infinity NaN
+                predicted[i] = (out[0, i] - out[1, i]) + 0.0 * out[0, i]
+            for i in range(n if exact else 0):
+                predicted[i] *= planes[cells[i], planes.shape[1] - size]
             for i in range(n if leverage else 0):
                 leverages[np.uint64(row + i)] = out[2, i]
         row += n

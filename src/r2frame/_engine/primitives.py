@@ -94,56 +94,6 @@ def byte_swap(_: Any, word: Any) -> Any:
     )
 
 
-_LANE = ir.IntType(32)
-_QUAD = ir.VectorType(ir.DoubleType(), 4)
-
-
-def _add_vector(builder: Any, address: Any, vector: Any) -> None:
-    pointer = builder.inttoptr(address, _QUAD.as_pointer())
-    builder.store(builder.fadd(builder.load(pointer, align=8), vector), pointer, align=8)
-
-
-@primitive
-def add_quad(_: Any, address: Any, values: Any) -> Any:
-    """Add four floats to the four at an address, in one instruction."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        vector = ir.Constant(_QUAD, None)
-        for lane, value in enumerate(cgutils.unpack_tuple(builder, args[1])):
-            vector = builder.insert_element(vector, value, _LANE(lane))
-        _add_vector(builder, args[0], vector)
-        return context.get_dummy_value()
-
-    return types.none(types.int64, types.UniTuple(types.float64, 4)), emit
-
-
-@primitive
-def add_product_quads(_: Any, targets: Any, lefts: Any, rights: Any, row: Any) -> Any:
-    """For i and k from 0 to 3, add lefts[k][row + i] * rights[k][row + i] to targets[i][k].
-
-    All are addresses of floats. The products are taken down the columns, then transposed.
-    """
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        def load(address: Any) -> Any:
-            address = builder.add(address, builder.mul(args[3], args[3].type(8)))
-            return builder.load(builder.inttoptr(address, _QUAD.as_pointer()), align=8)
-
-        def pick(x: Any, y: Any, *lanes: int) -> Any:
-            return builder.shuffle_vector(x, y, ir.Constant(ir.VectorType(_LANE, 4), list(lanes)))
-
-        places, xs, ys = (cgutils.unpack_tuple(builder, arg) for arg in args[:3])
-        a, b, c, d = (builder.fmul(load(x), load(y)) for x, y in zip(xs, ys, strict=True))
-        pairs = [[pick(x, y, i, i + 4, i + 2, i + 6) for x, y in ((a, b), (c, d))] for i in (0, 1)]
-        for i, place in enumerate(places):
-            first = i & 2
-            _add_vector(builder, place, pick(*pairs[i & 1], first, first + 1, first + 4, first + 5))
-        return context.get_dummy_value()
-
-    four = types.UniTuple(types.int64, 4)
-    return types.none(four, four, four, types.int64), emit
-
-
 @primitive
 def prefetch(_: Any, address: Any) -> Any:
     """Start to load the cache line at an address. An invalid address does no harm."""

@@ -83,8 +83,10 @@ def _item_reader(source: Any, target: Any) -> _Routine:
         items, converted = view(chunk[ADDRESS], chunk[SIZE], source), view(out, n, target)
         if in_place and step == 1 and not chunk[NULLS]:
             return int(address_of(items[at:]))
-        for i in range(n):
+        for i in range(n if step else 0):
             converted[i] = items[np.uint64(at + i * step)]
+        for i in range(0 if step else n):
+            converted[i] = items[np.uint64(at)]
         return out
 
     return read

@@ -3,15 +3,19 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
+from r2frame._engine import memory
 from r2frame._engine.columns import Column
 from r2frame._engine.jit import Array, kernel
 from r2frame._engine.key_words import Packing
+from r2frame._engine.primitives import address_of, prefetch
 from r2frame._engine.threads import Span, for_each_morsel, run, split
 
 _FEW = 2048
+_AHEAD = 32
 
 
 @dataclass(slots=True)
@@ -83,7 +87,7 @@ def sort_words(words: Array) -> Segments:
     order, heads[:-1], fields = _sort_round(words, None, fields)
     while fields:
         unsettled = np.zeros(len(words), np.bool_)
-        _mark_mixed_runs(words, order, heads, unsettled)
+        for_each_morsel(partial(_mark_mixed_runs, words, order, heads, unsettled), len(words), 4)
         places = unsettled.nonzero()[0]
         if not len(places):
             break
@@ -122,7 +126,7 @@ def _sort_round(
             shift, width = shift + width - room, room
         taken.append((word, shift, width))
         room -= width
-    packed = np.zeros(rows, np.uint64) if runs is None else runs
+    packed = memory.zeros(rows, dtype=np.uint64) if runs is None else runs
     plan, bits = np.array(taken, np.uint64).reshape(-1, 3), np.uint64(position_bits)
     for_each_morsel(lambda a, b: _pack_fields(words, plan, bits, a, b, packed), rows)
 
@@ -136,7 +140,7 @@ def _sort_round(
 
 
 def _merge_pairs(packed: Array, spans: list[Span]) -> tuple[Array, list[Span]]:
-    merged = np.empty_like(packed)
+    merged = memory.empty(len(packed), dtype=packed.dtype)
     if len(spans) % 2:
         spans = [*spans, Span(len(packed), len(packed))]
     pairs = list(zip(spans[::2], spans[1::2], strict=True))
@@ -198,14 +202,21 @@ def _unpack(packed: Array, position_bits: np.uint64, heads: Array) -> None:
 
 
 @kernel
-def _mark_mixed_runs(words: Array, order: Array, heads: Array, mixed: Array) -> None:
-    start, difference = 0, np.uint64(0)
-    for i in range(1, len(heads)):
-        if heads[i]:
-            if difference:
-                for at in range(start, i):
-                    mixed[at] = True
-            start, difference = i, np.uint64(0)
+def _mark_mixed_runs(
+    words: Array, order: Array, heads: Array, mixed: Array, start: int, stop: int
+) -> None:
+    """Mark the runs that begin from `start` to `stop` and hold more than one key."""
+    while not heads[start]:
+        start += 1
+    end, difference = start + 1, np.uint64(0)
+    while start < stop:
+        if end + _AHEAD < len(order) and not (heads[end + _AHEAD] and heads[end + _AHEAD + 1]):
+            prefetch(address_of(words[order[end + _AHEAD]]))
+        if heads[end]:
+            for at in range(start, end if difference else start):
+                mixed[at] = True
+            start, difference = end, np.uint64(0)
         else:
             for j in range(words.shape[1]):
-                difference |= words[order[i], j] ^ words[order[start], j]
+                difference |= words[order[end], j] ^ words[order[start], j]
+        end += 1

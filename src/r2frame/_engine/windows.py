@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from r2frame._engine import memory
 from r2frame._engine.arranging import Arrangement
 from r2frame._engine.columns import FLOAT, Column
 from r2frame._engine.jit import Array, helper, inlined, kernel
@@ -185,7 +186,7 @@ def rolling_scores(
         depth = span if span < longest else 0
     else:
         times, span, depth = rows.arranged(times), min(span, 2**64 - 1), longest
-    out = np.empty(placed + 1)
+    out = memory.empty(placed + 1)
     out[placed] = np.nan
 
     def slide(first: int, stop: int) -> None:
