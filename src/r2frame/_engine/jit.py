@@ -42,6 +42,11 @@ def kernel(function: Function) -> Function:
     return cast(Function, compiled)
 
 
+def interpreter_kernel(function: Function) -> Function:
+    """A kernel that keeps the GIL, so that it may call Python's C API."""
+    return cast(Function, _compile(numba.njit, function, no_cfunc_wrapper=True, **_OPTIONS))
+
+
 @cache
 def routine(make: Callable[..., Callable[..., int]], *variant: Any) -> int:
     """Compile `make(*variant)`, a function of integers, and give the address to `call` it at.

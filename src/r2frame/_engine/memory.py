@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from r2frame._engine.jit import Array
+from r2frame._engine.threads import for_each_morsel
 
 _LARGE = 1 << 14
 
@@ -24,6 +25,17 @@ def zeros(*shape: int, dtype: Any = np.float64) -> Array:
     array = empty(*shape, dtype=dtype)
     array.fill(0)
     return array
+
+
+def taken(values: Array, places: Array) -> Array:
+    """values[places], on all threads."""
+    if len(places) < _LARGE:
+        return values.take(places)
+    out = empty(len(places), dtype=values.dtype)
+    for_each_morsel(
+        lambda a, b: values.take(places[a:b], out=out[a:b], mode="clip"), len(places), 2
+    )
+    return out
 
 
 def joined(arrays: list[Array]) -> Array:

@@ -8,7 +8,7 @@ from r2frame._engine import memory
 from r2frame._engine.columns import address
 from r2frame._engine.jit import BLOCK, Array, inlined, kernel
 from r2frame._engine.layout import ANCHOR_FIELD, SUM_FIELD, USED, WEIGHT, Layout
-from r2frame._engine.primitives import prefetch, view
+from r2frame._engine.primitives import keep_scalar, prefetch, view
 from r2frame._engine.sorting import Segments, offsets
 from r2frame._engine.threads import for_each_morsel
 from r2frame._engine.wide import WIDE, numbers
@@ -24,6 +24,7 @@ _FIRST, _ADDRESS, _FIELD_STRIDE, _RECORD_STRIDE = range(4)
 def shift(record: Array, distances: Array, shifts: Array) -> None:
     """Restate a record's sums about anchors that are lower by `distances`."""
     for step in range(len(shifts)):
+        keep_scalar()
         field, source = np.uint64(shifts[step, 0]), np.uint64(shifts[step, 1])
         record[field] += distances[np.uint64(shifts[step, 2])] * record[source]
 
@@ -57,17 +58,23 @@ def _merge(
         count = starts[group + np.uint64(1)] - begin
         for k in range(count):
             if begin + k + _AHEAD < len(order):
-                prefetch(_locate(sources, order[np.uint64(begin + k + _AHEAD)])[0])
+                ahead, stride = _locate(sources, order[np.uint64(begin + k + _AHEAD)])
+                prefetch(ahead)
+                for line in range(8, min(width, 32), 8):
+                    prefetch(ahead + line * stride)
             place, stride = _locate(sources, order[np.uint64(begin + k)])
+            record = members[k]
             for quad in range(width >> 2):  # in fours, short loops need no remainder
+                keep_scalar()
                 for i in range(4):
-                    item = view(place + (4 * quad + i) * stride, 1, anchors)[0]
-                    members[k, np.uint64(4 * quad + i)] = item
+                    record[np.uint64(4 * quad + i)] = view(place, 1, anchors)[0]
+                    place += stride
         total = members[0]
         if count > 1 or result.itemsize > 8:  # a wide mean has more digits than its offset
             # The new anchors are the means, found as small distances from the heaviest record's.
             weight, heaviest = 0.0, 0
             for k in range(count):
+                keep_scalar()
                 weight += members[k, WEIGHT]
                 heavier = members[k, WEIGHT] > members[np.uint64(heaviest), WEIGHT]
                 heaviest = k if heavier else heaviest
@@ -75,22 +82,35 @@ def _merge(
                 field, sums = np.uint64(centred[c, ANCHOR_FIELD]), np.uint64(centred[c, SUM_FIELD])
                 anchor, pull = members[np.uint64(heaviest), field], 0.0
                 for k in range(count):
+                    keep_scalar()
                     pull += (members[k, field] - anchor) * members[k, WEIGHT] + members[k, sums]
                 anchors[c] = anchor + pull / weight if weight > 0.0 else anchor
             for k in range(count):
                 record = members[k]
                 if record[USED] > 0.0:
                     for c in range(len(centred)):
+                        keep_scalar()
                         distances[c] = record[np.uint64(centred[c, ANCHOR_FIELD])] - anchors[c]
                     shift(record, distances, shifts)
                 for quad in range(width >> 2 if k else 0):
+                    keep_scalar()
                     for i in range(4):
                         total[np.uint64(4 * quad + i)] += record[np.uint64(4 * quad + i)]
             for c in range(len(centred)):
+                keep_scalar()
                 total[np.uint64(centred[c, ANCHOR_FIELD])] = anchors[c]
         for quad in range(width >> 2):
+            keep_scalar()
             for i in range(4):
                 out[np.uint64(4 * quad + i), group] = total[np.uint64(4 * quad + i)]
+
+
+@kernel
+def _longest(starts: Array) -> int:
+    longest = 0
+    for group in range(len(starts) - 1):
+        longest = max(longest, starts[group + 1] - starts[group])
+    return longest
 
 
 def merge_records(layout: Layout, parts: Sequence[Array], segments: Segments) -> Array:
@@ -98,7 +118,9 @@ def merge_records(layout: Layout, parts: Sequence[Array], segments: Segments) ->
     order, starts = segments.order, segments.starts
     if len(parts) == 1 and len(order) == len(segments) <= BLOCK and parts[0].dtype != WIDE:
         return parts[0][:, order]
-    longest = int(segments.sizes().max())
+    longest = len(order) - len(segments) + 1
+    if longest > _LONGEST_SUM:
+        longest = _longest(starts)
     if longest > _LONGEST_SUM:
         stages = offsets(-(-segments.sizes() // _LONGEST_SUM))
         within = np.arange(stages[-1]) - np.repeat(stages[:-1], np.diff(stages))

@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from r2frame._engine.columns import Column, constant, from_numpy
+from r2frame._engine.columns import Column, constant, from_arrow, from_numpy
 from r2frame._engine.jit import Array
+from r2frame._engine.strings import copy_strings
 from r2frame._hosts.arrays import objects_as_numbers
 from r2frame._hosts.arrow import ARROW
 from r2frame._hosts.arrow_numbers import numeric_column
@@ -45,6 +46,14 @@ def _shares_objects(objects: Array) -> bool:
         return False
     repeats, shared = len(sample) - values, len(sample) - len(set(map(id, sample)))
     return 2 * shared > repeats
+
+
+def _as_text(objects: Array) -> Column | None:
+    """Many strings, with or without missing values, as Arrow text."""
+    if len(objects) <= _SAMPLE or pd.api.types.infer_dtype(objects[:_SAMPLE]) != "string":
+        return None
+    text, others = copy_strings(objects)
+    return from_arrow(text) if pd.isna(objects[others]).all() else None
 
 
 def _factorize(values: Any, sort: bool = False) -> tuple[Array, Any]:
@@ -97,7 +106,7 @@ class PandasHost(Host):
         if isinstance(dtype, pd.DatetimeTZDtype):
             return from_numpy(series.array.tz_convert(None).to_numpy())
         if _is_objects(series):
-            return _factorized(series, name)
+            return _as_text(np.asarray(series)) or _factorized(series, name)
         if dtype.kind in "fiub" or isinstance(series.array, pd.arrays.ArrowExtensionArray):
             return ARROW.key(_arrow(series), name)
         return _factorized(series, name)

@@ -25,6 +25,11 @@ def _dense_ranks(series: pl.Series) -> Column:
     return from_numpy(ranks)
 
 
+def _has_long_text(series: pl.Series) -> bool:
+    """Whether any bytes lie outside the string views themselves."""
+    return any(len(chunk.buffers()) > 2 for chunk in pa.chunked_array(series).chunks)
+
+
 class PolarsHost(Host):
     def values(self, series: pl.Series, name: Hashable) -> Column:
         kind, column = type(series.dtype), None
@@ -68,10 +73,11 @@ class PolarsHost(Host):
         return series.is_null().to_numpy()
 
     def take(self, series: pl.Series, rows: Array) -> pl.Series:
-        taken = series[rows]
-        if taken.dtype.is_float() and taken.is_nan().any():
+        # polars takes its own index type several times faster than any other.
+        taken, dtype = series[rows.astype(np.uint32) if len(series) < 2**32 else rows], series.dtype
+        if dtype.is_float() and taken.is_nan().any():
             return taken.fill_nan(None)  # NaN is a missing key
-        if taken.dtype == pl.String and 2 * len(rows) < len(series):
+        if type(dtype) is pl.String and 2 * len(rows) < len(series) and _has_long_text(taken):
             return taken + ""  # a copy, since views would keep all of the input's text alive
         return taken
 
@@ -93,7 +99,9 @@ class PolarsHost(Host):
 
     def series(self, name: str, column: Any) -> pl.Series:
         if isinstance(column, Labels):
-            return pl.Series(name, [str(label) for label in column.names], pl.String)[column.codes]
+            return pl.Series(name, [str(label) for label in column.names], pl.String).gather(
+                column.codes
+            )
         if isinstance(column, pl.Series):
             return column if column.name == name else column.alias(name)
         return pl.Series(name, result_column(column))
