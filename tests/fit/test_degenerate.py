@@ -116,7 +116,6 @@ def test_missing_values_may_be_refused(source, name):
         ({"x": "x", "intercept": "no"}, TypeError, "intercept"),
         ({"x": "x", "weights": "z"}, DataError, "'z'.*negative"),
     ],
-    ids=str,
 )
 def test_refusals(options, error, message):
     with pytest.raises(error, match=message):

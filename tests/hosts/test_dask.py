@@ -9,7 +9,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 from r2frame import DataError
-from r2frame._engine.threads import thread_count
+from r2frame._engine.machine.threads import thread_count
 from r2frame._hosts.pandas import PandasHost
 from tests.frames import columns
 

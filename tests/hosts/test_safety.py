@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import r2frame
-from r2frame._engine.threads import Span
+from r2frame._engine.machine.threads import Span
 from tests.frames import accessor, columns
 from tests.hosts.processes import run
 

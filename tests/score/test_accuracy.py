@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from r2frame._engine import threads
+from r2frame._engine.machine import threads
 from r2frame._hosts import streams
 from tests import exact, frames
 

@@ -230,7 +230,6 @@ def test_large_input_on_threads(monkeypatch, window, shuffled):
         ({"weights": "a"}, DataError, "'a' has a negative or infinite weight in 1 row"),
         ({"missing": "raise", "baseline": 0}, DataError, "'a' is missing in 1 row"),
     ],
-    ids=str,
 )
 def test_refusals(options, error, message):
     frame = make("polars", {"y": [1, 2], "a": [-1, None], "t": [date(2024, 1, 1)] * 2})

@@ -10,13 +10,13 @@ from functools import partial
 
 import numpy as np
 
-from r2frame._engine.jit import Array, helper, kernel
-from r2frame._engine.layout import ANCHOR_FIELD, USED, WEIGHT, Layout
-from r2frame._engine.merging import shift
-from r2frame._engine.moments import Moments
-from r2frame._engine.sorting import Segments, offsets
-from r2frame._engine.threads import for_each_morsel
-from r2frame._engine.wide import numbers, real, root
+from r2frame._engine.keys.sorting import Segments, offsets
+from r2frame._engine.machine.jit import Array, helper, kernel
+from r2frame._engine.machine.threads import for_each_morsel
+from r2frame._engine.machine.wide import numbers, real, root
+from r2frame._engine.sums.layout import ANCHOR_FIELD, USED, WEIGHT, Layout
+from r2frame._engine.sums.merging import shift
+from r2frame._engine.sums.moments import Moments
 
 _COLLINEAR = 1e-10**2
 _WIDE_NOISE = 1e-28

@@ -11,9 +11,17 @@ from typing import Any
 
 import numpy as np
 
-from r2frame._engine.columns import Column
-from r2frame._engine.grouping import Grouping, Part
-from r2frame._engine.jit import (
+from r2frame._engine.data.columns import Column
+from r2frame._engine.data.reading import (
+    ColumnSet,
+    block_rows,
+    chunk_at,
+    read_floats,
+    read_with_remainders,
+)
+from r2frame._engine.keys.grouping import Grouping, Part
+from r2frame._engine.least_squares import CENTRED, TOTAL_NORM, Solution
+from r2frame._engine.machine.jit import (
     BLOCK,
     CACHE_BYTES,
     Array,
@@ -22,16 +30,8 @@ from r2frame._engine.jit import (
     kernel,
     reduction,
 )
-from r2frame._engine.least_squares import CENTRED, TOTAL_NORM, Solution
-from r2frame._engine.primitives import address_of, local_floats, prefetch, view
-from r2frame._engine.reading import (
-    ColumnSet,
-    block_rows,
-    chunk_at,
-    read_floats,
-    read_with_remainders,
-)
-from r2frame._engine.threads import for_each_morsel
+from r2frame._engine.machine.primitives import address_of, local_floats, prefetch, view
+from r2frame._engine.machine.threads import for_each_morsel
 
 _MOST_UNROLLED = 8
 _OWN_FIT = 1e-10

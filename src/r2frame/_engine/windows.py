@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from r2frame._engine import memory
-from r2frame._engine.arranging import Arrangement
-from r2frame._engine.columns import FLOAT, Column
-from r2frame._engine.jit import Array, helper, inlined, kernel
-from r2frame._engine.primitives import unlikely
-from r2frame._engine.reading import EXACT_INTEGERS, to_floats, to_remainders
-from r2frame._engine.threads import for_each_morsel, run, split
-from r2frame._engine.wide import numbers, real, widen
+from r2frame._engine.data import memory
+from r2frame._engine.data.columns import FLOAT, Column
+from r2frame._engine.data.reading import EXACT_INTEGERS, to_floats, to_remainders
+from r2frame._engine.keys.arranging import Arrangement
+from r2frame._engine.machine.jit import Array, helper, inlined, kernel
+from r2frame._engine.machine.primitives import unlikely
+from r2frame._engine.machine.threads import for_each_morsel, run, split
+from r2frame._engine.machine.wide import numbers, real, widen
 
 # Between these sizes, no weighted square of a difference leaves float64.
 _LEAST, _MOST = 1e-80, 1e80

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from r2frame._engine.columns import Column, from_numpy
-from r2frame._engine.jit import Array
+from r2frame._engine.data.columns import Column, from_numpy
+from r2frame._engine.machine.jit import Array
 from r2frame._hosts import is_a
 from r2frame._hosts.arrow import ARROW, ArrowHost
 from r2frame._hosts.complaints import not_numbers

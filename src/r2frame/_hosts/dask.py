@@ -10,7 +10,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 
-from r2frame._engine.threads import single_threaded
+from r2frame._engine.machine.threads import single_threaded
 from r2frame._hosts.pandas import PANDAS
 from r2frame._hosts.pandas_frames import select_from
 from r2frame._verbs.source import Batch, Selection, Source, State, Table

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from r2frame._engine.columns import Column, constant, from_arrow, from_numpy
-from r2frame._engine.jit import Array
-from r2frame._engine.strings import copy_strings
+from r2frame._engine.data.columns import Column, constant, from_arrow, from_numpy
+from r2frame._engine.data.strings import copy_strings
+from r2frame._engine.machine.jit import Array
 from r2frame._hosts.arrays import objects_as_numbers
 from r2frame._hosts.arrow import ARROW
 from r2frame._hosts.arrow_numbers import numeric_column

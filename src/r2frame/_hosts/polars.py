@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from r2frame._engine.columns import Column, from_arrow, from_numpy
-from r2frame._engine.jit import Array
+from r2frame._engine.data.columns import Column, from_arrow, from_numpy
+from r2frame._engine.machine.jit import Array
 from r2frame._hosts.arrow import ARROW, result_column
 from r2frame._hosts.arrow_numbers import numeric_column
 from r2frame._hosts.complaints import not_groupable, not_numbers

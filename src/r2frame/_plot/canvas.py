@@ -8,7 +8,7 @@ from typing import Any
 from matplotlib.artist import Artist
 from matplotlib.figure import Figure
 
-from r2frame._engine.jit import Array
+from r2frame._engine.machine.jit import Array
 from r2frame._verbs.query import Query
 from r2frame._verbs.source import Series
 

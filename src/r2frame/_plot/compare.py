@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from r2frame._engine.jit import Array
+from r2frame._engine.machine.jit import Array
 from r2frame._plot.canvas import group_labels, key_names, label
 from r2frame._plot.forest import Estimates, forest
 from r2frame._verbs.check import require_repeatable

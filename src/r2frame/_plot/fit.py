@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from r2frame._engine.jit import Array
+from r2frame._engine.machine.jit import Array
 from r2frame._plot.canvas import (
     BLUE,
     DARK,

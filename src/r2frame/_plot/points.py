@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from r2frame._engine.columns import from_arrow
-from r2frame._engine.grouping import Grouping, only_code
-from r2frame._engine.jit import Array
-from r2frame._engine.reading import to_floats
+from r2frame._engine.data.columns import from_arrow
+from r2frame._engine.data.reading import to_floats
+from r2frame._engine.keys.grouping import Grouping, only_code
+from r2frame._engine.machine.jit import Array
 from r2frame._verbs.fit.matching import Keys, match
 from r2frame._verbs.query import Query
 from r2frame._verbs.source import Batch, Series

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from r2frame._engine.moments import merge
-from r2frame._engine.sorting import Segments
+from r2frame._engine.keys.sorting import Segments
+from r2frame._engine.sums.moments import merge
 from r2frame._plot.canvas import group_labels, key_names, label
 from r2frame._plot.forest import Estimates, forest
 from r2frame._verbs.arguments import confidence_level

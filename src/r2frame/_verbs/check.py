@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from r2frame._engine.jit import Array
-from r2frame._engine.layout import LACKING, NO_TARGET
+from r2frame._engine.machine.jit import Array
+from r2frame._engine.sums.layout import LACKING, NO_TARGET
 from r2frame._verbs.arguments import counted, number, whole_number
 from r2frame._verbs.query import Groups, Query, bind
 from r2frame._verbs.score import Scores, score_layout

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from r2frame._engine.jit import Array
-from r2frame._engine.layout import ADD, MULTIPLY, SUBTRACT, Layout
-from r2frame._engine.scaled import Scaled
+from r2frame._engine.machine.jit import Array
+from r2frame._engine.sums.layout import ADD, MULTIPLY, SUBTRACT, Layout
+from r2frame._engine.sums.scaled import Scaled
 from r2frame._verbs.arguments import confidence_level, one_of
 from r2frame._verbs.distributions import t_p_value, t_quantile
 from r2frame._verbs.query import Groups, Query, bind

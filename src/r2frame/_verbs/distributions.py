@@ -6,8 +6,8 @@ from functools import lru_cache
 import numpy as np
 from scipy import special
 
-from r2frame._engine.jit import Array
-from r2frame._engine.threads import for_each_morsel
+from r2frame._engine.machine.jit import Array
+from r2frame._engine.machine.threads import for_each_morsel
 
 _MANY = 512
 _SMOOTH_DF = 8

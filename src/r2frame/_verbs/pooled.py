@@ -5,12 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from r2frame._engine import moments as engine
-from r2frame._engine.jit import Array
-from r2frame._engine.layout import ANCHOR, USED, WEIGHT, Y_SQUARES, Y_SUM, Layout
-from r2frame._engine.moments import Moments
-from r2frame._engine.scaled import Scaled
-from r2frame._engine.sorting import Segments
+from r2frame._engine.keys.sorting import Segments
+from r2frame._engine.machine.jit import Array
+from r2frame._engine.sums import moments as engine
+from r2frame._engine.sums.layout import ANCHOR, USED, WEIGHT, Y_SQUARES, Y_SUM, Layout
+from r2frame._engine.sums.scaled import Scaled
 from r2frame._verbs.query import Groups, Query, bind
 from r2frame._verbs.score import Scores, new_layout
 from r2frame._verbs.source import Source, Table
@@ -55,20 +54,12 @@ def _r2(ss_res: Scaled, ss_tot: Scaled, defined: Array) -> Array:
     return np.where(defined & (ss_tot.fraction != 0), 1 - ss_res.over(ss_tot), np.nan)
 
 
-def _gaps(moments: Moments, whole: Moments) -> Scaled:
-    """Each group's mean less the overall mean."""
-    if moments.wide is not None:
-        # Merging a group with itself moves its anchor to its mean, with all the wide digits.
-        places = np.arange(len(moments) + 1)
-        moments = engine.merge([moments], Segments(np.repeat(places[:-1], 2), 2 * places))
-    return moments.mean_less(moments.layout.y, whole, np.zeros(1, np.int64))
-
-
 def _finish(query: Query, one_batch: bool, state: Groups) -> Table:
     moments = state.moments
     whole = engine.merge([moments], Segments.whole(len(moments)))
     groups, overall = Scores(query, moments), Scores(query, whole)
-    used, weight, gap = groups.n > 0, moments.sum(), _gaps(moments, whole)
+    used, weight = groups.n > 0, moments.sum()
+    gap = moments.mean_less(moments.layout.y, whole, np.zeros(1, np.int64))
     within, between = groups.ss_tot.where(used).total(), (weight * gap * gap).where(used).total()
     # A state that became wide only when its batches were merged has float64's digits.
     nothing = _NOTHING_IF_WIDE if one_batch and moments.is_wide()[used].all() else _NOTHING

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from r2frame._engine import moments as engine
-from r2frame._engine.columns import Column, constant
-from r2frame._engine.grouping import Grouping
-from r2frame._engine.jit import Array
-from r2frame._engine.layout import DROPPED, USED, Layout
-from r2frame._engine.moments import Moments
-from r2frame._engine.sorting import Segments, sort_rows
+from r2frame._engine.data.columns import Column, constant
+from r2frame._engine.keys.grouping import Grouping
+from r2frame._engine.keys.sorting import Segments, sort_rows
+from r2frame._engine.machine.jit import Array
+from r2frame._engine.sums import moments as engine
+from r2frame._engine.sums.layout import DROPPED, USED, Layout
+from r2frame._engine.sums.moments import Moments
 from r2frame._verbs.arguments import as_list, counted, fixed_baseline, one_of, whole_number
 from r2frame._verbs.source import Batch, Host, Selection, Series, Source, Table
 from r2frame.errors import DataError

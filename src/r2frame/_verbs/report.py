@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from r2frame._engine.jit import Array
-from r2frame._engine.layout import Layout
-from r2frame._engine.scaled import Scaled
+from r2frame._engine.machine.jit import Array
+from r2frame._engine.sums.layout import Layout
+from r2frame._engine.sums.scaled import Scaled
 from r2frame._verbs.arguments import confidence_level, whole_number
 from r2frame._verbs.distributions import t_quantile
 from r2frame._verbs.query import Groups, Query, bind

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from r2frame._engine.arranging import Arrangement, arrange
-from r2frame._engine.columns import Column, from_arrow
-from r2frame._engine.jit import Array
-from r2frame._engine.key_words import Packing
-from r2frame._engine.reading import to_floats
-from r2frame._engine.sorting import sort_words
+from r2frame._engine.data.columns import Column, from_arrow
+from r2frame._engine.data.reading import to_floats
+from r2frame._engine.keys.arranging import Arrangement, arrange
+from r2frame._engine.keys.sorting import sort_words
+from r2frame._engine.keys.words import Packing
+from r2frame._engine.machine.jit import Array
 from r2frame._engine.windows import rolling_scores
 from r2frame._verbs.arguments import whole_number
 from r2frame._verbs.query import Query, bind

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from r2frame._engine.columns import from_numpy
-from r2frame._engine.jit import Array
-from r2frame._engine.layout import DROPPED, USED, Layout
-from r2frame._engine.moments import Moments, scan
-from r2frame._engine.scaled import Scaled
+from r2frame._engine.data.columns import from_numpy
+from r2frame._engine.machine.jit import Array
+from r2frame._engine.sums.layout import DROPPED, USED, Layout
+from r2frame._engine.sums.moments import Moments, scan
+from r2frame._engine.sums.scaled import Scaled
 from r2frame._verbs.arguments import counted
 from r2frame._verbs.query import Groups, Query, bind
 from r2frame._verbs.source import Batch, Source, Table

@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 
 import pyarrow as pa
 
-from r2frame._engine.columns import Column
-from r2frame._engine.jit import Array
+from r2frame._engine.data.columns import Column
+from r2frame._engine.machine.jit import Array
 
 Series = Any
 """One column, in its host's own type."""

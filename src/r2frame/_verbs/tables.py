@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from r2frame._engine.jit import Array
+from r2frame._engine.machine.jit import Array
 from r2frame._verbs.query import Query
 from r2frame._verbs.source import Labels, Series, Table
 from r2frame.errors import ColumnError

@@ -8,10 +8,10 @@ from math import comb
 
 import numpy as np
 
-from r2frame._engine import moments as engine
-from r2frame._engine.jit import Array
-from r2frame._engine.layout import USED, Layout
-from r2frame._engine.scaled import Scaled
+from r2frame._engine.machine.jit import Array
+from r2frame._engine.sums import moments as engine
+from r2frame._engine.sums.layout import USED, Layout
+from r2frame._engine.sums.scaled import Scaled
 from r2frame._verbs.query import Groups, Query
 from r2frame._verbs.score import Scores, squared_errors
 

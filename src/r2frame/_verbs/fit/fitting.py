@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from r2frame._engine.grouping import Grouping
-from r2frame._engine.jit import Array
-from r2frame._engine.layout import DROPPED, USED, Layout
+from r2frame._engine.keys.grouping import Grouping
+from r2frame._engine.keys.sorting import Segments, offsets
 from r2frame._engine.least_squares import fit_layout, solve
+from r2frame._engine.machine.jit import Array
 from r2frame._engine.planes import evaluate
-from r2frame._engine.sorting import Segments, offsets
+from r2frame._engine.sums.layout import DROPPED, USED, Layout
 from r2frame._verbs.arguments import as_list
 from r2frame._verbs.fit.model import Model
 from r2frame._verbs.fit.terms import Coding, Terms, split_predictors

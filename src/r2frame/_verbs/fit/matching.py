@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from r2frame._engine.columns import Column, from_arrow, is_readable
-from r2frame._engine.jit import Array
-from r2frame._engine.ranking import ranks, without_views
-from r2frame._engine.sorting import sort_rows
+from r2frame._engine.data.columns import Column, from_arrow, is_readable
+from r2frame._engine.keys.ranking import ranks, without_views
+from r2frame._engine.keys.sorting import sort_rows
+from r2frame._engine.machine.jit import Array
 from r2frame._verbs.source import Host, Series
 from r2frame.errors import ColumnError
 

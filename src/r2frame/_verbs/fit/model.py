@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from r2frame._engine.columns import constant
-from r2frame._engine.grouping import Grouping, only_code
-from r2frame._engine.jit import Array
+from r2frame._engine.data.columns import constant
+from r2frame._engine.data.reading import to_floats
+from r2frame._engine.keys.grouping import Grouping, only_code
 from r2frame._engine.least_squares import RANK, RESIDUAL_NORM, TOTAL_NORM, Solution
+from r2frame._engine.machine.jit import Array
 from r2frame._engine.planes import cell_planes, evaluate
-from r2frame._engine.reading import to_floats
 from r2frame._verbs.distributions import t_quantile
 from r2frame._verbs.fit.matching import Keys, match
 from r2frame._verbs.fit.terms import Terms, split_predictors

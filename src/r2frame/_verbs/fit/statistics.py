@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from r2frame._engine.jit import Array
 from r2frame._engine.least_squares import ESTIMATE, SPREAD
+from r2frame._engine.machine.jit import Array
 from r2frame._verbs.distributions import f_p_value, t_p_value, t_quantile
 from r2frame._verbs.fit.model import Model
 from r2frame._verbs.source import Labels

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from r2frame._engine.jit import Array
-from r2frame._engine.sorting import offsets, sort_rows
+from r2frame._engine.keys.sorting import offsets, sort_rows
+from r2frame._engine.machine.jit import Array
 from r2frame._verbs.source import Host, Labels, Series
 from r2frame.errors import ColumnError
 

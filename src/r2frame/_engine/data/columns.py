@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from r2frame._engine.jit import Array
+from r2frame._engine.machine.jit import Array
 
 # What a column holds. VIEWS is Arrow's string view layout, OFFSETS its classic string layout.
 FLOAT, SIGNED, UNSIGNED, BITS, OFFSETS, VIEWS = range(6)

@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from r2frame._engine.accumulating import accumulate
-from r2frame._engine.careful import accumulate_carefully
-from r2frame._engine.columns import Column
-from r2frame._engine.grouping import Grouping, Part
-from r2frame._engine.jit import Array
-from r2frame._engine.layout import WEIGHT, Layout
-from r2frame._engine.merging import merge_records
-from r2frame._engine.reading import ColumnSet
-from r2frame._engine.scaled import Scaled
-from r2frame._engine.sorting import Segments
-from r2frame._engine.wide import widen
+from r2frame._engine.data.columns import Column
+from r2frame._engine.data.reading import ColumnSet
+from r2frame._engine.keys.grouping import Grouping, Part
+from r2frame._engine.keys.sorting import Segments
+from r2frame._engine.machine.jit import Array
+from r2frame._engine.machine.wide import widen
+from r2frame._engine.sums.accumulating import accumulate
+from r2frame._engine.sums.careful import accumulate_carefully
+from r2frame._engine.sums.layout import WEIGHT, Layout
+from r2frame._engine.sums.merging import merge_records
+from r2frame._engine.sums.scaled import Scaled
 
 
 @dataclass(slots=True)

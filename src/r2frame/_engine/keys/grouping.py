@@ -7,13 +7,13 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from r2frame._engine import memory
-from r2frame._engine.columns import Column
-from r2frame._engine.jit import BLOCK, Array
-from r2frame._engine.key_table import CODE_PADDING, KeyTable
-from r2frame._engine.key_words import OutsideSample, Packing
-from r2frame._engine.sorting import Segments, sort_words
-from r2frame._engine.threads import MORSEL, Span, run, split
+from r2frame._engine.data import memory
+from r2frame._engine.data.columns import Column
+from r2frame._engine.keys.sorting import Segments, sort_words
+from r2frame._engine.keys.table import CODE_PADDING, KeyTable
+from r2frame._engine.keys.words import OutsideSample, Packing
+from r2frame._engine.machine.jit import BLOCK, Array
+from r2frame._engine.machine.threads import MORSEL, Span, run, split
 
 Result = TypeVar("Result")
 Other = TypeVar("Other")

@@ -8,7 +8,7 @@ from numba.core import cgutils, types
 from numba.extending import intrinsic
 from numba.np.arrayobj import populate_array
 
-from r2frame._engine.jit import BLOCK
+from r2frame._engine.machine.jit import BLOCK
 
 
 def primitive(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from r2frame._engine.jit import Array
-from r2frame._engine.threads import for_each_morsel
+from r2frame._engine.machine.jit import Array
+from r2frame._engine.machine.threads import for_each_morsel
 
 _LARGE = 1 << 14
 

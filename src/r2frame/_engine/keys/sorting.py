@@ -7,12 +7,12 @@ from functools import partial
 
 import numpy as np
 
-from r2frame._engine import memory
-from r2frame._engine.columns import Column
-from r2frame._engine.jit import Array, kernel
-from r2frame._engine.key_words import Packing
-from r2frame._engine.primitives import address_of, prefetch
-from r2frame._engine.threads import Span, for_each_morsel, run, split
+from r2frame._engine.data import memory
+from r2frame._engine.data.columns import Column
+from r2frame._engine.keys.words import Packing
+from r2frame._engine.machine.jit import Array, kernel
+from r2frame._engine.machine.primitives import address_of, prefetch
+from r2frame._engine.machine.threads import Span, for_each_morsel, run, split
 
 _FEW = 2048
 _AHEAD = 32

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from r2frame._engine import memory
-from r2frame._engine.columns import Column, from_numpy
-from r2frame._engine.grouping import Grouping, Part, only_code
-from r2frame._engine.jit import Array, kernel
-from r2frame._engine.sorting import offsets
-from r2frame._engine.threads import for_each_morsel, run
+from r2frame._engine.data import memory
+from r2frame._engine.data.columns import Column, from_numpy
+from r2frame._engine.keys.grouping import Grouping, Part, only_code
+from r2frame._engine.keys.sorting import offsets
+from r2frame._engine.machine.jit import Array, kernel
+from r2frame._engine.machine.threads import for_each_morsel, run
 
 
 @kernel

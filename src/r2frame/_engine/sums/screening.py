@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from r2frame._engine.columns import FLOAT
-from r2frame._engine.jit import Array, helper, inlined
-from r2frame._engine.layout import DROPPED, LACKING, NO_TARGET
-from r2frame._engine.primitives import address_of, view
-from r2frame._engine.reading import EXACT_INTEGERS, LONG_KIND, chunk_at
+from r2frame._engine.data.columns import FLOAT
+from r2frame._engine.data.reading import EXACT_INTEGERS, LONG_KIND, chunk_at
+from r2frame._engine.machine.jit import Array, helper, inlined
+from r2frame._engine.machine.primitives import address_of, view
+from r2frame._engine.sums.layout import DROPPED, LACKING, NO_TARGET
 
 # Between these sizes, no fourth power of a difference times a squared weight leaves float64.
 _LEAST, _MOST = 1e-30, 1e30

@@ -2,9 +2,11 @@
 
 import numpy as np
 
-from r2frame._engine.grouping import Part
-from r2frame._engine.jit import BLOCK, Array, helper, kernel
-from r2frame._engine.layout import (
+from r2frame._engine.data.reading import ColumnSet, block_rows, chunk_at, read_with_remainders
+from r2frame._engine.keys.grouping import Part
+from r2frame._engine.machine.jit import BLOCK, Array, helper, kernel
+from r2frame._engine.machine.wide import WIDE, numbers
+from r2frame._engine.sums.layout import (
     ADD,
     ANCHOR_FIELD,
     ERROR_SQUARES,
@@ -18,9 +20,7 @@ from r2frame._engine.layout import (
     Y_SUM,
     Layout,
 )
-from r2frame._engine.merging import shift
-from r2frame._engine.reading import ColumnSet, block_rows, chunk_at, read_with_remainders
-from r2frame._engine.wide import WIDE, numbers
+from r2frame._engine.sums.merging import shift
 
 
 @helper

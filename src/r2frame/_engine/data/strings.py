@@ -5,10 +5,17 @@ import ctypes
 import numpy as np
 import pyarrow as pa
 
-from r2frame._engine import memory
-from r2frame._engine.columns import address
-from r2frame._engine.jit import Array, interpreter_kernel
-from r2frame._engine.primitives import address_of, call, keep_scalar, prefetch, unaligned_word, view
+from r2frame._engine.data import memory
+from r2frame._engine.data.columns import address
+from r2frame._engine.machine.jit import Array, interpreter_kernel
+from r2frame._engine.machine.primitives import (
+    address_of,
+    call,
+    keep_scalar,
+    prefetch,
+    unaligned_word,
+    view,
+)
 
 _CHUNK = 1 << 20
 _AHEAD = 16

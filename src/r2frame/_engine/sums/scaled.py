@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from r2frame._engine.jit import Array
+from r2frame._engine.machine.jit import Array
 
 _ZERO_EXPONENT = -(1 << 20)
 

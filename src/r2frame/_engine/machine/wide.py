@@ -20,8 +20,8 @@ from numba.extending import (
     register_model,
 )
 
-from r2frame._engine.jit import Array, inlined
-from r2frame._engine.primitives import build_array, fused_multiply_add, primitive
+from r2frame._engine.machine.jit import Array, inlined
+from r2frame._engine.machine.primitives import build_array, fused_multiply_add, primitive
 
 WIDE = np.dtype([("high", np.float64), ("low", np.float64), ("exponent", np.int64)])
 

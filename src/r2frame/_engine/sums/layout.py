@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from r2frame._engine.jit import BLOCK, Array
+from r2frame._engine.machine.jit import BLOCK, Array
 
 # Every record starts with the fields that a plain score needs, in one cache line.
 DROPPED, LIMIT, ANCHOR, USED, WEIGHT, Y_SUM, Y_SQUARES, ERROR_SQUARES = range(8)

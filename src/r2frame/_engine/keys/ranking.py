@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from r2frame._engine.columns import Column, from_arrow, from_numpy
+from r2frame._engine.data.columns import Column, from_arrow, from_numpy
 
 
 def without_views(values: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -22,7 +22,7 @@ CACHE_BYTES = 1 << 20
 # Kernels allocate nothing, so they can do without reference counts.
 _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy"}
 _ROUTINES: list[Any] = []  # keeps their machine code alive
-_SOURCES = sorted(Path(__file__).parent.glob("*.py"))
+_SOURCES = sorted(Path(__file__).parents[1].rglob("*.py"))
 _DIGEST = zlib.crc32(b"".join(path.read_bytes() for path in _SOURCES))
 
 

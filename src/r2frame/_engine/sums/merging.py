@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from r2frame._engine import memory
-from r2frame._engine.columns import address
-from r2frame._engine.jit import BLOCK, Array, inlined, kernel
-from r2frame._engine.layout import ANCHOR_FIELD, SUM_FIELD, USED, WEIGHT, Layout
-from r2frame._engine.primitives import keep_scalar, prefetch, view
-from r2frame._engine.sorting import Segments, offsets
-from r2frame._engine.threads import for_each_morsel
-from r2frame._engine.wide import WIDE, numbers
+from r2frame._engine.data import memory
+from r2frame._engine.data.columns import address
+from r2frame._engine.keys.sorting import Segments, offsets
+from r2frame._engine.machine.jit import BLOCK, Array, inlined, kernel
+from r2frame._engine.machine.primitives import keep_scalar, prefetch, view
+from r2frame._engine.machine.threads import for_each_morsel
+from r2frame._engine.machine.wide import WIDE, numbers
+from r2frame._engine.sums.layout import ANCHOR_FIELD, SUM_FIELD, USED, WEIGHT, Layout
 
 _LONGEST_SUM = 64
 """Longer segments merge in stages, so that rounding errors do not pile up."""

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from r2frame._engine import memory
-from r2frame._engine.jit import BLOCK, Array, helper, inlined, kernel
-from r2frame._engine.key_words import OutsideSample, Packing, pack_block
-from r2frame._engine.primitives import address_of, keep_scalar, prefetch, unlikely, view
-from r2frame._engine.reading import block_rows, chunk_at, source_address
-from r2frame._engine.threads import MORSEL, Span
+from r2frame._engine.data import memory
+from r2frame._engine.data.reading import block_rows, chunk_at, source_address
+from r2frame._engine.keys.words import OutsideSample, Packing, pack_block
+from r2frame._engine.machine.jit import BLOCK, Array, helper, inlined, kernel
+from r2frame._engine.machine.primitives import address_of, keep_scalar, prefetch, unlikely, view
+from r2frame._engine.machine.threads import MORSEL, Span
 
 _MOST_DIRECT_SLOTS = 1 << 24
 _SPREAD = 0x9E3779B97F4A7C15

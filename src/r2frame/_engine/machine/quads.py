@@ -3,10 +3,12 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
 
-from r2frame._engine.primitives import primitive
+from r2frame._engine.machine.jit import inlined
+from r2frame._engine.machine.primitives import primitive, view
 
 Quad = tuple[float, float, float, float]
 
@@ -85,3 +87,9 @@ def add_transposed(_: Any, addresses: Any, quads: Any) -> Any:
         return context.get_dummy_value()
 
     return types.none(types.UniTuple(types.int64, 4), types.UniTuple(_QUAD, 4)), emit
+
+
+@inlined
+def float_at(address: int, index: int) -> float:
+    value: float = view(address + 8 * index, 1, np.float64)[0]
+    return value

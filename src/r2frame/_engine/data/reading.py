@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from r2frame._engine.columns import (
+from r2frame._engine.data.columns import (
     ADDRESS,
     BITS,
     FIRST,
@@ -23,9 +23,9 @@ from r2frame._engine.columns import (
     VIEWS,
     Column,
 )
-from r2frame._engine.jit import BLOCK, Array, helper, inlined, kernel, routine
-from r2frame._engine.primitives import address_of, call, unaligned_word, view
-from r2frame._engine.threads import for_each_morsel
+from r2frame._engine.machine.jit import BLOCK, Array, helper, inlined, kernel, routine
+from r2frame._engine.machine.primitives import address_of, call, unaligned_word, view
+from r2frame._engine.machine.threads import for_each_morsel
 
 # A `ColumnSet` adds to each chunk's fields: the routines that read its items and fill its nulls,
 # an item's bytes, and its kind if it holds 64-bit integers, which float64 can round, or else FLOAT.

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from r2frame._engine import memory
-from r2frame._engine.columns import (
+from r2frame._engine.data import memory
+from r2frame._engine.data.columns import (
     ADDRESS,
     FLOAT,
     OFFSETS,
@@ -21,10 +21,7 @@ from r2frame._engine.columns import (
     VIEWS,
     Column,
 )
-from r2frame._engine.jit import BLOCK, Array, helper, inlined, kernel, routine
-from r2frame._engine.primitives import address_of, byte_swap, call, unaligned_word, view
-from r2frame._engine.ranking import ranks
-from r2frame._engine.reading import (
+from r2frame._engine.data.reading import (
     CHUNK_FIELDS,
     ColumnSet,
     block_rows,
@@ -34,7 +31,10 @@ from r2frame._engine.reading import (
     read,
     read_floats,
 )
-from r2frame._engine.threads import Span, for_each_morsel, run, split
+from r2frame._engine.keys.ranking import ranks
+from r2frame._engine.machine.jit import BLOCK, Array, helper, inlined, kernel, routine
+from r2frame._engine.machine.primitives import address_of, byte_swap, call, unaligned_word, view
+from r2frame._engine.machine.threads import Span, for_each_morsel, run, split
 
 _SAMPLED_BLOCKS = 16
 _MOST_TEXT_WORDS = 16

@@ -1,0 +1,1 @@
+"""What kernels are built from: compiling, SIMD, wide numbers and threads."""

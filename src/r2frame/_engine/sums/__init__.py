@@ -1,0 +1,1 @@
+"""Rows to per-group records of sums, and their merge."""
