@@ -82,7 +82,10 @@ def test_no_writable_cache_directory(tmp_path):
     """Files stand where the directories would be: unlike permissions, that stops root too."""
     package, blocked = tmp_path / "r2frame", tmp_path / "file"
     shutil.copytree(r2frame.__path__[0], package, ignore=shutil.ignore_patterns("__pycache__"))
-    for path in (blocked, package / "_engine" / "__pycache__"):
+    for path in [
+        blocked,
+        *(init.with_name("__pycache__") for init in package.rglob("__init__.py")),
+    ]:
         path.touch()
     run(
         f"""

@@ -72,7 +72,9 @@ class Grouping(Generic[Result]):
     def first_rows(self) -> Array:
         """The row where each group first occurs."""
         found = [part.table.first_rows for part in self.parts if part.table]
-        return memory.taken(memory.joined(found or [np.empty(0, np.int64)]), self.segments.firsts())
+        if not found:
+            return np.empty(0, np.int64)
+        return memory.taken(memory.joined(found), self.segments.firsts())
 
     def revisit(self, task: Callable[[Part, Array], Other]) -> list[Other]:
         """Pass over the rows again. `task` also gets the group of each of the part's codes."""
