@@ -36,9 +36,9 @@ def timed(call):
 
 
 def best_ms(call):
-    """Best of three runs: more for a quick call, fewer for one that takes seconds."""
+    """Best of three runs: more for a quick call, two for one that takes seconds."""
     times = []
-    while sum(times) < (200 if len(times) >= 3 else 1_500):
+    while len(times) < 2 or sum(times) < (200 if len(times) >= 3 else 1_500):
         times.append(timed(call)[0])
     return min(times)
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import lru_cache
 
 import numpy as np
-from scipy import special
+import scipy  # which loads scipy.special only on first use
 
 from r2frame._engine.machine.jit import Array
 from r2frame._engine.machine.threads import for_each_morsel
@@ -25,18 +25,18 @@ def _on_threads(function: Callable[..., Array], *arrays: Array) -> Array:
 
 def t_p_value(t: Array, df: Array) -> Array:
     """Two-sided."""
-    return 2 * _on_threads(special.stdtr, df, -np.abs(t))
+    return 2 * _on_threads(scipy.special.stdtr, df, -np.abs(t))
 
 
 def f_p_value(f: Array, df_model: Array, df_resid: Array) -> Array:
-    return _on_threads(special.fdtrc, df_model, df_resid, f)
+    return _on_threads(scipy.special.fdtrc, df_model, df_resid, f)
 
 
 @lru_cache(16)
 def _quantile_curve(tail: float, low: float, high: float) -> np.polynomial.Chebyshev:
     """The logarithm of a quantile, which is smooth in 1 / df, to about 14 digits."""
     return np.polynomial.Chebyshev.interpolate(
-        lambda inverse: np.log(-special.stdtrit(1 / inverse, tail)), 24, (low, high)
+        lambda inverse: np.log(-scipy.special.stdtrit(1 / inverse, tail)), 24, (low, high)
     )
 
 
@@ -44,7 +44,7 @@ def t_quantile(confidence: float, df: Array) -> Array:
     """How many standard errors a two-sided interval reaches. NaN under one degree of freedom."""
     tail, df = (1 - confidence) / 2, np.where(df >= 1, df, np.nan)
     if len(df) < _MANY:
-        exact: Array = -special.stdtrit(df, tail)
+        exact: Array = -scipy.special.stdtrit(df, tail)
         return exact
     out = np.empty(len(df))
     small = df < _SMOOTH_DF
