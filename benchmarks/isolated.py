@@ -44,7 +44,7 @@ def score_stream(block_rows, seed, groups, rival):
     def stream(repeats):
         # Each batch is a new copy, so a consumer that held on to batches would show it.
         batches = data.arrow.to_batches(STREAM_BATCH_ROWS) * repeats
-        copies = (batch.copy_to(pa.default_cpu_memory_manager()) for batch in batches)
+        copies = (pa.concat_batches([batch]) for batch in batches)
         return pa.RecordBatchReader.from_batches(data.arrow.schema, copies)
 
     consume(stream(1))

@@ -140,3 +140,17 @@ def test_progress_without_tqdm_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "tqdm.auto", None)
     with pytest.raises(ImportError, match=r"r2frame\[progress\]"):
         R2(TABLE.to_reader(), progress=True).score("y", "p")
+
+
+def test_wide_batches_are_not_piled_up():
+    """Batches from IPC keep their unused columns alive, since all share one buffer."""
+    wide = pa.record_batch(dict.fromkeys(["y", "p", *"abcdefghijklmnopqr"], rng.random(100_000)))
+    held = []
+
+    def batches():
+        for _ in range(40):
+            held.append(pa.total_allocated_bytes())
+            yield pa.ipc.read_record_batch(wide.serialize(), wide.schema)
+
+    assert R2(reader(batches(), wide.schema)).score("y", "p") == 1
+    assert max(held) - held[0] < 20 * wide.nbytes

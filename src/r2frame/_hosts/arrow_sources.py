@@ -10,7 +10,7 @@ import pyarrow as pa
 from r2frame._hosts import is_a
 from r2frame._hosts.arrow import ARROW
 from r2frame._hosts.complaints import absent, duplicated, not_a_name
-from r2frame._hosts.streams import Stream
+from r2frame._hosts.streams import Piece, Stream
 from r2frame._verbs.source import Batch, Selection, Source
 
 
@@ -61,8 +61,14 @@ class _Batches(Source):
         columns = list(dict.fromkeys(name for own in names.values() for name in own))
         empty = pa.table({name: pa.chunked_array([], schema.field(name).type) for name in columns})
 
-        def read() -> Iterable[Batch]:
-            return (_batch(pa.Table.from_batches([part]), names) for part in self._read(columns))
+        def read() -> Iterable[Piece]:
+            previous: dict[int, int] = {}
+            for part in self._read(columns):
+                # One column can keep its whole batch alive; slices of one table share buffers.
+                sizes = {b.address: b.size for c in part.columns for b in c.buffers() if b}
+                added = sum(size for place, size in sizes.items() if place not in previous)
+                yield _batch(pa.Table.from_batches([part]), names), added
+                previous = sizes
 
         return Stream(ARROW, names, _batch(empty, names), read, self._progress)
 

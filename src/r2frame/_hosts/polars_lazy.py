@@ -9,7 +9,7 @@ import polars as pl
 
 from r2frame._hosts.polars import POLARS
 from r2frame._hosts.polars_frames import PolarsSelectors, expand, output_names
-from r2frame._hosts.streams import Stream
+from r2frame._hosts.streams import Piece, Stream
 from r2frame._verbs.source import Batch, Selection, State, Table
 
 _CHUNK_ROWS = 1 << 18
@@ -66,8 +66,8 @@ class LazySource(PolarsSelectors):
                 for role, own in parts.items()
             }
 
-        def read() -> Iterator[Batch]:
-            return map(batch, _read(plan))
+        def read() -> Iterator[Piece]:
+            return ((batch(rows), int(rows.estimated_size())) for rows in _read(plan))
 
         empty = batch(pl.DataFrame(schema=plan.collect_schema()))
         return _LazyStream(POLARS, names, empty, read, self._progress)

@@ -6,43 +6,46 @@ from typing import Any
 
 from r2frame._verbs.source import Batch, Selection, State, Table
 
-_CELLS_PER_STEP = 1 << 24
-"""Small batches are joined, without a copy, up to this many values: a step has a fixed cost."""
+# A step has a fixed cost, so small batches are joined, without a copy, up to these limits.
+_ROWS_PER_STEP, _BYTES_PER_STEP = 1 << 22, 1 << 27
 _MOST_JOINED = 2048
 _MOST_PENDING = 64
+
+
+Piece = tuple[Batch, int]
+"""A batch, and the further bytes that stay in memory while it is held."""
 
 
 def _rows(batch: Batch) -> int:
     return len(batch["y"][0])
 
 
-def _with_progress(batches: Iterable[Batch]) -> Iterator[Batch]:
+def _with_progress(pieces: Iterable[Piece]) -> Iterator[Piece]:
     try:
         from tqdm.auto import tqdm
     except ImportError:
         raise ImportError("progress=True needs tqdm: pip install 'r2frame[progress]'") from None
     with tqdm(desc="r2frame", unit=" rows", unit_scale=True) as bar:
-        for batch in batches:
-            yield batch
-            bar.update(_rows(batch))
+        for piece in pieces:
+            yield piece
+            bar.update(_rows(piece[0]))
 
 
 @dataclass(slots=True)
 class Stream(Selection):
-    read: Callable[[], Iterable[Batch]]
+    read: Callable[[], Iterable[Piece]]
     progress: bool
 
     def _joined(self) -> Iterator[Batch]:
-        enough = _CELLS_PER_STEP // sum(map(len, self.sample.values()))
         held: list[Batch] = []
-        rows = 0
-        for batch in _with_progress(self.read()) if self.progress else self.read():
+        rows = size = 0
+        for batch, own in _with_progress(self.read()) if self.progress else self.read():
             if _rows(batch):
                 held.append(batch)
-                rows += _rows(batch)
-            if rows >= enough or len(held) == _MOST_JOINED:
+                rows, size = rows + _rows(batch), size + own
+            if rows >= _ROWS_PER_STEP or size >= _BYTES_PER_STEP or len(held) == _MOST_JOINED:
                 yield self._join(held)
-                held, rows = [], 0
+                held, rows, size = [], 0, 0
         if held:
             yield self._join(held)
 
