@@ -48,3 +48,10 @@ def test_users_text_stays_text():
         assert max(map(len, repr(fit).splitlines())) < 120
         assert "<b>" not in fit._repr_html_()
         assert fit._repr_html_().count("&lt;b&gt;&amp;") == 2
+
+
+def test_numbers_read_as_text_are_pointed_out(eager):
+    data = {"y": list(range(36)), "x": [f"{row % 12}.5" for row in range(36)]}
+    frame = accessor(eager(data | {"code": [f"k{x}" for x in data["x"]]}))
+    assert "x is text that looks like numbers" in repr(frame.fit("y", "x"))
+    assert "looks like numbers" not in repr(frame.fit("y", "code"))

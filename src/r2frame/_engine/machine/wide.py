@@ -150,10 +150,15 @@ def _is_under(a: Any, b: Any) -> Any:
 
 
 def _define(operators: list[Any], function: Callable[[Any, Any], Any]) -> None:
+    def promoted(a: Any, b: Any) -> Any:
+        return function(_promote(a), _promote(b))
+
+    # numba tells functions of one name apart only by a counter of each process, so code cached
+    # by another process could link one operator in place of another.
+    promoted.__qualname__ += function.__name__
+
     def choose(a: Any, b: Any) -> Any:
-        if _wide in (a, b):
-            return lambda a, b: function(_promote(a), _promote(b))
-        return None
+        return promoted if _wide in (a, b) else None
 
     for each in operators:
         overload(each, strict=False)(choose)

@@ -1,5 +1,6 @@
 """A fit as text: one model in full, or a line for each of many."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,6 +12,7 @@ from r2frame._verbs.fit.statistics import coefficients, summary
 from r2frame._verbs.source import Labels
 
 _MOST_GROUPS, _MOST_TERMS, _WIDEST = 10, 40, 40
+_NUMBER = re.compile(r"[-+]?\d*\.?\d+([eE][-+]?\d+)?")
 
 
 def _cell(value: Any) -> str:
@@ -35,6 +37,21 @@ def _grid(columns: Sequence[tuple[Any, Any]], rows: int, most: int, noun: str) -
     return [*lines, f"… and {counted(rows - most, f'more {noun}')}"] if rows > most else lines
 
 
+def _is_number(level: Any) -> bool:
+    return isinstance(level, str) and bool(_NUMBER.fullmatch(level.strip()))
+
+
+def _hints(model: Model) -> list[str]:
+    """Numbers that were read as text give a term per value, which is seldom meant."""
+    names, host = model.terms.names, model.query.host
+    return [
+        f"Note: {_cell(names[at])} is text that looks like numbers; convert it to fit one slope."
+        for at, coding in model.terms.codings.items()
+        if len(coding.levels) > _MOST_GROUPS
+        and all(map(_is_number, host.to_list(host.take(coding.levels, np.arange(_MOST_GROUPS)))))
+    ]
+
+
 def describe(model: Model) -> str:
     query, totals = model.query, summary(model)
     predictors = [_cell(name) for name in model.terms.names]
@@ -43,6 +60,7 @@ def describe(model: Model) -> str:
     title = f"Linear fit: {_cell(query.names['y'][0])} ~ {' + '.join(predictors)}"
     title += "" if model.intercept else ", no intercept"
     title += "".join(f", weighted by {_cell(name)}" for name in query.names["weights"])
+    title = "\n".join([title, *_hints(model)])
     rows = f"{counted(model.n.sum(), 'row')} used, {model.n_dropped.sum():,} dropped"
     if by := query.names["by"]:
         shown = query.take(model.keys, np.arange(min(len(model.n), _MOST_GROUPS)))

@@ -81,7 +81,7 @@ class Terms:
         raise ColumnError(
             f"Text predictor {name!r} has at least {levels:,} levels, each of which would be a "
             f"term. {limit}. If it is an id, leave it out of x, or pass by={name!r} for one "
-            "model each."
+            "model each. If it holds numbers, convert it."
         )
 
     def _first(self, at: int, groups: Array) -> Array | int:
