@@ -193,7 +193,8 @@ def test_intervals_among_many_groups_equal_those_among_few(confidence):
     ):
         frame = make("pandas", data)
         many, few = call(frame), call(frame[frame.g < 300])
-        np.testing.assert_allclose(many.ci_high[: len(few)], few.ci_high, 1e-10, 1e-12)
+        # The quantiles of scipy 1.14 are themselves off by up to 3e-10.
+        np.testing.assert_allclose(many.ci_high[: len(few)], few.ci_high, 1e-9, 1e-9)
 
 
 @pytest.mark.parametrize("shuffled", [False, True])

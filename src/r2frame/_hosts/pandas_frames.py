@@ -174,12 +174,13 @@ class PandasSource(Source):
             return _GroupKey(selector.name, None) if self._is_derived(selector) else selector.name
         if not isinstance(selector, pd.Grouper):
             return selector
-        fresh = copy(selector)  # a Grouper that pandas has used keeps the frame
+        # A Grouper that pandas has used keeps the frame.
+        if selector.freq is None:
+            return pd.Grouper(key=selector.key, level=selector.level)
+        fresh = copy(selector)
         for attribute, value in vars(selector).items():
             if isinstance(value, pd.DataFrame | pd.Series | pd.Index | np.ndarray):
                 setattr(fresh, attribute, None)
-        if selector.freq is None:
-            return fresh
         return _PinnedBuckets(fresh, _grouped_values(self.original, "by", selector)[1].min())
 
     def _is_derived(self, key: _GroupKey) -> bool:

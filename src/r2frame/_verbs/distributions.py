@@ -34,7 +34,7 @@ def f_p_value(f: Array, df_model: Array, df_resid: Array) -> Array:
 
 @lru_cache(16)
 def _quantile_curve(tail: float, low: float, high: float) -> np.polynomial.Chebyshev:
-    """The logarithm of a quantile, which is smooth in 1 / df, to about 14 digits."""
+    """The logarithm of a quantile, which is smooth in 1 / df, as accurate as scipy's own."""
     return np.polynomial.Chebyshev.interpolate(
         lambda inverse: np.log(-scipy.special.stdtrit(1 / inverse, tail)), 24, (low, high)
     )
