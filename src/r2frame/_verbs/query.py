@@ -161,6 +161,11 @@ class Query:
         return selection.frame(lambda batch: self.scan(layout, batch)[0], self.merge, quietly)
 
 
+def count_bad_weights(weights: Array) -> int:
+    """For `Query.refuse_faults`, where no scan has counted them."""
+    return int(np.count_nonzero((weights < 0) | (weights == np.inf)))
+
+
 def keys_of(source: Source, by: Any) -> list[Any]:
     keys = source.group_keys()
     if keys is None:

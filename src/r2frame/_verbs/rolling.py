@@ -17,7 +17,7 @@ from r2frame._engine.keys.words import Packing
 from r2frame._engine.machine.jit import Array
 from r2frame._engine.windows import rolling_scores
 from r2frame._verbs.arguments import whole_number
-from r2frame._verbs.query import Query, bind
+from r2frame._verbs.query import Query, bind, count_bad_weights
 from r2frame._verbs.source import Batch, Source
 from r2frame.errors import ColumnError
 
@@ -87,8 +87,7 @@ def _count_faults(query: Query, values: list[Column]) -> Array:
     if query.missing == "raise":
         faults[:-1] = [np.count_nonzero(np.isnan(to_floats(column))) for column in values]
     if query.weighted:
-        weights = to_floats(values[-1])
-        faults[-1] = np.count_nonzero((weights < 0) | (weights == np.inf))
+        faults[-1] = count_bad_weights(to_floats(values[-1]))
     return faults
 
 

@@ -15,7 +15,7 @@ from r2frame._engine.planes import cell_planes, evaluate
 from r2frame._verbs.distributions import t_quantile
 from r2frame._verbs.fit.matching import Keys, match
 from r2frame._verbs.fit.terms import Terms, split_predictors
-from r2frame._verbs.query import Query
+from r2frame._verbs.query import Query, count_bad_weights
 from r2frame._verbs.source import Batch, Series, Source, Table
 from r2frame._verbs.verdicts import causes
 
@@ -107,7 +107,7 @@ class Model:
         with np.errstate(all="ignore"):
             if weights:
                 weight = to_floats(values[-1])
-                query.refuse_faults(np.array([np.sum((weight < 0) | (weight == np.inf))]))
+                query.refuse_faults(np.array([count_bad_weights(weight)]))
                 leverage += np.where(weight > 0, 1 / weight, np.nan)
             elif kind == "prediction":
                 leverage += 1
