@@ -38,7 +38,7 @@ def stored(request):
     if case.holds_expression and version != pl.__version__:
         pytest.skip(f"polars reads the expressions of its version {version} as others, or fails")
     if name in ("pandas-grouper", "pandas-computed-key", "polars-centred"):
-        request.applymarker(pytest.mark.xfail(reason="its selectors are not migrated yet"))
+        pytest.xfail("its selectors are not migrated yet")
     try:
         _WithoutR2frame(io.BytesIO(content)).load()
     except Exception as error:

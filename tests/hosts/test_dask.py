@@ -10,7 +10,7 @@ from distributed import Client, LocalCluster
 
 from r2frame import DataError
 from r2frame._engine.machine.threads import thread_count
-from r2frame._hosts.pandas import PandasHost
+from r2frame._hosts.pandas.host import PandasHost
 from tests.frames import columns
 
 rng = np.random.default_rng(0)

@@ -7,7 +7,8 @@ import pytest
 from polars.io.plugins import register_io_source
 from polars.testing import assert_frame_equal
 
-from r2frame._hosts import polars_lazy, streams
+from r2frame._hosts import streams
+from r2frame._hosts.polars import lazy as polars_lazy
 from tests.hosts.processes import run
 
 FRAME = pl.select(t=pl.int_range(60)).with_columns(

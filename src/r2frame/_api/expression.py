@@ -33,6 +33,6 @@ class R2Expr(Generic[ExprT]):
         >>> df.group_by("g").agg(pl.col("y").r2.score("p")).sort("g").rows()
         [('a', 0.5), ('b', -1.25)]
         """
-        from r2frame._hosts.polars_expression import score_expression
+        from r2frame._hosts.polars.expression import score_expression
 
         return cast(ExprT, score_expression(self._y, pred, weights, baseline, min_n))

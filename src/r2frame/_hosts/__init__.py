@@ -13,17 +13,17 @@ def is_a(source: Any, module: str, name: str) -> bool:
 
 def open_source(source: Any, progress: bool = False) -> Source:
     if is_a(source, "polars", "DataFrame") or is_a(source, "polars.dataframe.group_by", "GroupBy"):
-        from r2frame._hosts.polars_frames import PolarsSource
+        from r2frame._hosts.polars.frames import PolarsSource
 
         return PolarsSource(source)
     if is_a(source, "pandas", "DataFrame") or is_a(
         source, "pandas.core.groupby", "DataFrameGroupBy"
     ):
-        from r2frame._hosts.pandas_frames import PandasSource
+        from r2frame._hosts.pandas.frames import PandasSource
 
         return PandasSource(source)
     if is_a(source, "polars", "LazyFrame"):
-        from r2frame._hosts.polars_lazy import LazySource
+        from r2frame._hosts.polars.lazy import LazySource
 
         return LazySource(source, progress)
     if is_a(source, "dask.dataframe", "DataFrame"):
@@ -33,6 +33,6 @@ def open_source(source: Any, progress: bool = False) -> Source:
     if is_a(source, "polars.lazyframe.group_by", "LazyGroupBy"):
         raise TypeError("A lazy group_by hides its keys. Use frame.r2.score(..., by=keys) instead.")
 
-    from r2frame._hosts.arrow_sources import open_arrow
+    from r2frame._hosts.arrow.sources import open_arrow
 
     return open_arrow(source, progress)

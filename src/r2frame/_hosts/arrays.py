@@ -12,8 +12,8 @@ import pyarrow as pa
 from r2frame._engine.data.columns import Column, from_numpy
 from r2frame._engine.machine.jit import Array
 from r2frame._hosts import is_a
-from r2frame._hosts.arrow import ARROW, ArrowHost
-from r2frame._hosts.complaints import not_numbers
+from r2frame._hosts.arrow.host import ARROW, ArrowHost
+from r2frame._hosts.messages import not_numbers
 from r2frame._verbs.source import Host, Selection, Source
 from r2frame.errors import ColumnError, DataError
 
@@ -71,13 +71,13 @@ def _in_host(values: Any) -> tuple[Host, Any] | None:
     if isinstance(values, pa.Array | pa.ChunkedArray):
         return ARROW, pa.chunked_array([values]) if isinstance(values, pa.Array) else values
     if is_a(values, "polars", "Series"):
-        from r2frame._hosts.polars import POLARS
+        from r2frame._hosts.polars.host import POLARS
 
         return POLARS, values
     if any(is_a(values, "pandas", name) for name in ("Series", "Index")) or is_a(
         values, "pandas.api.extensions", "ExtensionArray"
     ):
-        from r2frame._hosts.pandas import PANDAS
+        from r2frame._hosts.pandas.host import PANDAS
 
         return PANDAS, sys.modules["pandas"].Series(values, copy=False)
     return None

@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 
 from r2frame._engine.machine.threads import single_threaded
-from r2frame._hosts.pandas import PANDAS
-from r2frame._hosts.pandas_frames import select_from
+from r2frame._hosts.pandas.frames import select_from
+from r2frame._hosts.pandas.host import PANDAS
 from r2frame._verbs.source import Batch, Selection, Source, State, Table
 
 

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from r2frame._hosts.complaints import absent, duplicated, not_a_name
-from r2frame._hosts.pandas import PANDAS
+from r2frame._hosts.messages import absent, duplicated, not_a_name
+from r2frame._hosts.pandas.host import PANDAS
 from r2frame._verbs.source import Selection, Source, Table
 from r2frame.errors import ColumnError
 

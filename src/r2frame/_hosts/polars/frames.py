@@ -6,8 +6,8 @@ from typing import Any
 
 import polars as pl
 
-from r2frame._hosts.complaints import absent, not_a_name
-from r2frame._hosts.polars import POLARS
+from r2frame._hosts.messages import absent, not_a_name
+from r2frame._hosts.polars.host import POLARS
 from r2frame._verbs.source import Selection, Source
 from r2frame.errors import ColumnError
 

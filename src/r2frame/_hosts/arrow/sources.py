@@ -8,8 +8,8 @@ from weakref import WeakSet
 import pyarrow as pa
 
 from r2frame._hosts import is_a
-from r2frame._hosts.arrow import ARROW
-from r2frame._hosts.complaints import absent, duplicated, not_a_name
+from r2frame._hosts.arrow.host import ARROW
+from r2frame._hosts.messages import absent, duplicated, not_a_name
 from r2frame._hosts.streams import Piece, Stream
 from r2frame._verbs.source import Batch, Selection, Source
 

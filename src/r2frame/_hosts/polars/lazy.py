@@ -7,8 +7,8 @@ from typing import Any
 
 import polars as pl
 
-from r2frame._hosts.polars import POLARS
-from r2frame._hosts.polars_frames import PolarsSelectors, expand, output_names
+from r2frame._hosts.polars.frames import PolarsSelectors, expand, output_names
+from r2frame._hosts.polars.host import POLARS
 from r2frame._hosts.streams import Piece, Stream
 from r2frame._verbs.source import Batch, Selection, State, Table
 

@@ -9,9 +9,9 @@ import pyarrow as pa
 from r2frame._engine.data.columns import Column, from_arrow, from_numpy, is_readable, to_arrow
 from r2frame._engine.keys.ranking import ranks
 from r2frame._engine.machine.jit import Array
-from r2frame._hosts.arrow_numbers import numeric_column
-from r2frame._hosts.arrow_rows import TEXT, decoded, is_missing, looked_up, shared_levels, take
-from r2frame._hosts.complaints import not_groupable, not_numbers
+from r2frame._hosts.arrow.numbers import numeric_column
+from r2frame._hosts.arrow.rows import TEXT, decoded, is_missing, looked_up, shared_levels, take
+from r2frame._hosts.messages import not_groupable, not_numbers
 from r2frame._verbs.source import Host, Labels, Table
 
 

@@ -11,9 +11,9 @@ from r2frame._engine.data.columns import Column, constant, from_arrow, from_nump
 from r2frame._engine.data.strings import copy_strings
 from r2frame._engine.machine.jit import Array
 from r2frame._hosts.arrays import objects_as_numbers
-from r2frame._hosts.arrow import ARROW
-from r2frame._hosts.arrow_numbers import numeric_column
-from r2frame._hosts.complaints import not_groupable, not_numbers
+from r2frame._hosts.arrow.host import ARROW
+from r2frame._hosts.arrow.numbers import numeric_column
+from r2frame._hosts.messages import not_groupable, not_numbers
 from r2frame._verbs.source import Host, Labels, Table
 from r2frame.errors import ColumnError
 
