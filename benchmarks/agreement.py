@@ -43,12 +43,17 @@ def same_scores(data, ours, theirs):
     same_r2(ours["r2"], theirs.select(data.preds).to_numpy().ravel(), rounding)
 
 
-def same_values(ours, theirs):
-    assert_allclose(np.asarray(ours), np.asarray(theirs), rtol=1e-7, atol=1e-9)
-
-
-def same_coefficients(data, ours, theirs):
+def same_columns(by, names, ours, theirs):
     ours, theirs = as_polars(ours), as_polars(theirs)
-    terms = ["intercept", *data.preds]
-    same_keys(ours.gather_every(len(terms)), theirs, data.by)
-    same_values(ours["estimate"], theirs.select(terms).to_numpy().ravel())
+    same_keys(ours, theirs, by)
+    for name in names:
+        (same_r2 if name == "r2" else same_values)(ours[name], theirs[name])
+
+
+def same_values(ours, theirs):
+    assert_allclose(np.asarray(ours, float), np.asarray(theirs, float), rtol=1e-7, atol=1e-9)
+
+
+def same_estimates(ours, theirs):
+    """A rival's is a matrix: a row per group in the keys' order, and the intercept first."""
+    same_values(ours["estimate"], np.ravel(theirs))

@@ -1,56 +1,40 @@
-"""Draw the ratios that `python -m benchmarks --save FILE.json` saved."""
+"""A chart of every cell that has a rival: a line per suite, a mark per cell."""
 
-import argparse
-import json
-import textwrap
-from collections import defaultdict
-from pathlib import Path
+from statistics import geometric_mean
 
+import numpy as np
 from matplotlib.figure import Figure
 
-from benchmarks.timing import Result
+from benchmarks.table import times
 
-STYLES = {"pandas": ("o", "#0072b2"), "polars": ("D", "#e69f00"), "other hosts": ("s", "#009e73")}
+STYLES = {"pandas": ("o", "#0072b2"), "polars": ("D", "#e69f00"), "other": ("s", "#009e73")}
+OFFSETS = {"pandas": -0.17, "polars": 0.17, "other": 0}
 
 
-def draw(saved):
-    suites = defaultdict(lambda: defaultdict(dict))
-    for row in saved["results"]:
-        if ratio := Result(row["host"], row["ms"], row["rivals"]).ratio:
-            host = row["host"] if row["host"] in STYLES else "other hosts"
-            suites[row["suite"]][row["workload"]][host] = ratio
-    if not suites:
+def draw(runs):
+    runs = [run for run in runs if run.compared and not run.cost]
+    if not runs:
         raise SystemExit("Nothing to draw: no result has a rival.")
-    lines = []  # A heading is a line with no ratios.
-    for suite, workloads in suites.items():
-        lines += [(suite, {}), *workloads.items()]
-    ratios = [ratio for _, hosts in lines for ratio in hosts.values()]
+    cells = [(line, result) for line, run in enumerate(runs) for result in run.compared]
+    leads = [result.lead for _, result in cells]
+    means = [geometric_mean(result.lead for result in run.compared) for run in runs]
 
-    figure = Figure(figsize=(9, 2 + 0.19 * len(lines)), layout="constrained")
-    axes = figure.subplots()
+    figure = Figure(figsize=(9, 1.5 + 0.36 * len(runs)), layout="constrained")
+    axes, lines = figure.subplots(), np.arange(len(runs))
     for host, (marker, colour) in STYLES.items():
-        if points := [(hosts[host], i) for i, (_, hosts) in enumerate(lines) if host in hosts]:
-            x, y = zip(*points, strict=True)
-            axes.plot(x, y, marker, color=colour, markersize=5, alpha=0.85, label=host)
+        if points := [(r.lead, line + OFFSETS[host]) for line, r in cells if r.column == host]:
+            axes.plot(*np.transpose(points), marker, color=colour, ms=4, alpha=0.7, label=host)
+    axes.plot(means, lines, "|", color="black", ms=18, mew=2, label="geometric mean")
     axes.set_xscale("log", base=2)
-    axes.set(xlim=(min(*ratios, 1) / 1.3, max(*ratios, 2) * 1.3), ylim=(len(lines), -1))
-    axes.xaxis.set_major_formatter("{x:g}x")
-    axes.set_yticks(range(len(lines)), [label for label, _ in lines], fontsize=8)
-    for label, (_, hosts) in zip(axes.get_yticklabels(), lines, strict=True):
-        if not hosts:
-            label.set(fontweight="bold", fontsize=10)
-    axes.axvspan(axes.get_xlim()[0], 1, color="#d55e00", alpha=0.1, label="the rival is faster")
-    axes.tick_params(length=0, labeltop=True)
+    axes.set(xlim=(min(*leads, 1) / 1.3, max(*leads, 2) * 1.3), ylim=(len(runs) - 0.4, -0.6))
+    axes.axvspan(axes.get_xlim()[0], 1, color="#d55e00", alpha=0.1, label="r2frame is behind")
+    axes.xaxis.set_major_formatter("{x:.3g}x")
+    axes.set_yticks(lines, [run.suite for run in runs])
+    right = axes.secondary_yaxis("right")
+    right.set_yticks(lines, [times(mean) for mean in means])
+    for side in (axes, right):
+        side.tick_params(length=0)
     axes.grid(color="0.9")
-    axes.set_title("The fastest rival's time over r2frame's", pad=44)
-    axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), borderaxespad=2, ncols=4, fontsize=8)
-    figure.supxlabel(textwrap.fill(saved["setting"], 140), fontsize=8)
+    axes.set_title("The best rival's time (or memory) over r2frame's, for each cell")
+    figure.legend(loc="outside lower center", ncols=5, frameon=False)
     return figure
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.chart", description=__doc__)
-    parser.add_argument("results", type=Path, metavar="FILE.json")
-    parser.add_argument("picture", type=Path, metavar="OUT.png")
-    args = parser.parse_args()
-    draw(json.loads(args.results.read_text())).savefig(args.picture, dpi=130)

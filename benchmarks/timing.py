@@ -1,66 +1,75 @@
-"""One timing policy for r2frame and its rivals."""
+"""One policy of draws for r2frame, its previous version and its rivals.
 
-from dataclasses import dataclass, field
+Every side has a first draw, whose answer is checked. Then come rounds of one draw each, in shuffled
+order, and a side's figure is its best. Only rivals far behind the fastest rival drop out, so both
+sides of every ratio have had the same number of draws.
+"""
+
+import random
+from functools import partial
+from itertools import count, product
 from time import perf_counter
 
-# A rival whose first run is this many times the best rival's, and too long for one-off costs to
-# explain it, is not run again.
-FAR_BEHIND = 2
-ONE_OFF_MS = 100
+from benchmarks.results import Result
+
+FAR_BEHIND = 1.5
+ONE_OFF_MS = 100  # What a rival's first draw may spend on imports and cold caches.
+ROUNDS = 4  # After the first draw, if MAX_SECONDS allows. Quick calls go on to fill MIN_SECONDS.
+MIN_SECONDS = 0.3
+MAX_SECONDS = 1
 
 
-@dataclass(frozen=True)
-class Options:
-    rows: int
-    seed: int
-    ours_only: bool
+def race(workload, contest, options, previous=None):
+    """A Result for each host. A side is a pair of its role and its host or name."""
+    roles = {"ours": contest.ours, "own": contest.own, "rival": _rivals(contest, options)}
+    sides = {
+        (role, name): partial(contest.draw, call)
+        for role, calls in roles.items()
+        for name, call in calls.items()
+    }
+    best = _first_draws(contest, sides)
+    for host in contest.ours if previous else ():
+        if reading := previous.draw(host):
+            sides["previous", host] = partial(previous.draw, host)
+            best["previous", host] = reading.value
+    draws = 1 if contest.once else 1 + _rounds(sides, best, random.Random(options.seed))
+
+    rivals = {name: best["rival", name] for name in roles["rival"]}
+    results = []
+    for host in contest.ours:
+        others = rivals | ({contest.own_name: best["own", host]} if contest.own else {})
+        figures = best["ours", host], others, best.get(("previous", host))
+        results.append(Result(workload, host, *figures, contest.unit, draws))
+    return results
 
 
-@dataclass(frozen=True)
-class Result:
-    host: str
-    ms: float
-    rivals: dict[str, float] = field(default_factory=dict)
-    note: str = ""
-
-    @property
-    def ratio(self):
-        """The fastest rival's time over ours: above 1, we are faster."""
-        return min(self.rivals.values()) / self.ms if self.rivals else None
+def _rivals(contest, options):
+    rivals = {} if options.ours_only else contest.rivals()
+    skipped = () if options.all_rivals else contest.outsiders
+    return {name: call for name, call in rivals.items() if name not in skipped}
 
 
-def timed(call):
-    start = perf_counter()
-    answer = call()
-    return (perf_counter() - start) * 1e3, answer
-
-
-def best_ms(call):
-    """Best of three runs: more for a quick call, two for one that takes seconds."""
-    times = []
-    while len(times) < 2 or sum(times) < (200 if len(times) >= 3 else 1_500):
-        times.append(timed(call)[0])
-    return min(times)
-
-
-def race(options, ours, rivals, agree):
-    """Yield a Result per host. `ours` maps hosts to calls, and `rivals` maps names to calls.
-
-    Each call's first run is its warm-up, and gives the answer for `agree(ours, theirs)`.
-    """
-    answers = {host: call() for host, call in ours.items()}
-    times = {}
-    for name, call in ({} if options.ours_only else rivals).items():
-        times[name], theirs = timed(call)
-        for host, answer in answers.items():
+def _first_draws(contest, sides):
+    readings = {side: draw() for side, draw in sides.items()}
+    for host, (role, name) in product(contest.ours, sides):
+        if contest.agree and (role == "rival" or (role, name) == ("own", host)):
             try:
-                agree(answer, theirs)
+                contest.agree(readings["ours", host].answer, readings[role, name].answer)
             except AssertionError as error:
-                error.add_note(f"r2frame on {host} disagrees with {name}")
-                raise
-    cutoff = FAR_BEHIND * min(times.values(), default=0) + ONE_OFF_MS
-    for name, first in times.items():
-        if first <= cutoff:
-            times[name] = min(first, best_ms(rivals[name]))
-    for host, call in ours.items():
-        yield Result(host, best_ms(call), times)
+                other = name if role == "rival" else contest.own_name
+                raise AssertionError(f"r2frame on {host} disagrees with {other}") from error
+    return {side: reading.value for side, reading in readings.items()}
+
+
+def _rounds(sides, best, rng):
+    """Improve `best` in place, and return the number of rounds."""
+    start, running = perf_counter(), list(sides)
+    for done in count(1):
+        fastest = min((best[side] for side in running if side[0] == "rival"), default=0)
+        cutoff = FAR_BEHIND * fastest + (ONE_OFF_MS if done <= 2 else 0)
+        running = [side for side in running if side[0] != "rival" or best[side] <= cutoff]
+        rng.shuffle(running)
+        for side in running:
+            best[side] = min(best[side], sides[side]().value)
+        if perf_counter() - start > (MIN_SECONDS if done >= ROUNDS else MAX_SECONDS):
+            return done

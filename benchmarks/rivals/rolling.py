@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from benchmarks.rivals.engines import on_both_engines
+from benchmarks.rivals.engines import followed_by, on_both_engines
 
 
 def expressions(data, window):
@@ -14,4 +14,5 @@ def expressions(data, window):
     else:
         ratio = error.rolling_mean_by("t", window) / y.rolling_var_by("t", window, ddof=0)
     rows = data.polars.lazy().with_columns(error=(y - pl.col(data.preds[0])) ** 2)
-    return on_both_engines(rows.select(r2=1 - ratio.over(data.by)))
+    query = rows.select(1 - ratio.over(data.by))
+    return followed_by(pl.DataFrame.to_series, on_both_engines(query))

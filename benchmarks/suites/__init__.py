@@ -1,23 +1,36 @@
-"""The workloads.
+"""The workloads. They reach r2frame only through its public interface."""
 
-A suite yields `(label, run)` pairs, and `run(options)` yields a Result per host. Data is made
-inside `run`, so a workload that is filtered out costs nothing.
-"""
+import r2frame  # noqa: F401  (adds .r2)
+from benchmarks.contest import Suite
+from benchmarks.suites import awkward, fit, memory, review, rolling, score, sources, start, verbs
 
-from benchmarks.suites import fit, memory, rolling, score, start, verbs, ways
+_RIVAL = "The fastest rival's time over r2frame's"
+_PLAIN = "r2frame's time over its time on plain data."
 
 SUITES = {
-    "score": score.keys,
-    "shapes": score.shapes,
-    "objects": score.objects,
-    "ungrouped": score.ungrouped,
-    "models": score.models,
-    "verbs": verbs.workloads,
-    "fit": fit.workloads,
-    "rolling": rolling.workloads,
-    "ways": ways.workloads,
-    "small": score.small,
-    "scaling": memory.scaling,
-    "stream": memory.stream,
-    "start": start.workloads,
+    "score": Suite(f"{_RIVAL}, for every kind of key and shape of data.", score.keys_and_shapes),
+    "read": Suite("`score`'s time over that of only reading its columns.", score.read, cost=True),
+    "models": Suite(f"{_RIVAL}, for `score` of several predictions.", score.models),
+    "report": Suite(f"{_RIVAL}. Rivals give only R², RMSE, MAE, WAPE and bias.", verbs.report),
+    "compare": Suite(f"{_RIVAL}. Rivals give only the scores, with no tests.", verbs.compare),
+    "verbs": Suite(f"{_RIVAL}. Rivals give only each group's scores.", verbs.others),
+    "rolling": Suite(f"{_RIVAL}. Rivals assume that rows are in time order.", rolling.windows),
+    "fit": Suite(f"{_RIVAL}. Rivals give only the estimates.", fit.fit_and_predict),
+    "wide": Suite(f"{_RIVAL}, for `fit` with text predictors.", fit.wide),
+    "errors": Suite("`fit`'s time over its time with classical errors.", fit.errors, cost=True),
+    "slices": Suite(f"{_RIVAL}. Rivals give only scores, untested and unranked.", review.slices),
+    "drift": Suite(f"{_RIVAL}. Rivals give only each period's R² and RMSE.", review.drift),
+    "totals": Suite("The time with `totals=True` over that without.", review.totals, cost=True),
+    "awkward": Suite(_PLAIN, awkward.values_and_keys, cost=True),
+    "conditioning": Suite(_PLAIN, awkward.fits, cost=True),
+    "parquet": Suite(f"{_RIVAL}, from the same files.", sources.parquet),
+    "sources": Suite(f"{_RIVAL}, from the same source.", sources.others),
+    "expression": Suite(f"{_RIVAL}, on whichever engine suits the rival.", sources.expression),
+    "tiny": Suite(f"{_RIVAL}, among formulas in the frame's own library.", score.tiny),
+    "small": Suite(f"{_RIVAL}.", score.small),
+    "start": Suite("scikit-learn's time over r2frame's, from launch to exit.", start.launch),
+    "compile": Suite("The time of a query's first call in a new process.", start.first_calls),
+    "memory": Suite("The leanest rival's extra peak memory over r2frame's.", memory.rivals),
+    "growth": Suite("Extra peak memory over that of the smaller case.", memory.growth, cost=True),
+    "tally": Suite("`report`'s time on the rows over its time on their tallies.", review.tally),
 }

@@ -1,44 +1,45 @@
-"""Time and memory as the rows grow."""
+"""The peak memory that a call adds to its loaded input, each in a new process."""
 
 from functools import partial
 
-from benchmarks.agreement import same_scores
-from benchmarks.data import HOSTS, generate, grouping
-from benchmarks.isolated import STREAM_REPEATS, in_new_process, score_frame, score_stream
-from benchmarks.timing import Result
+from benchmarks.agreement import same_estimates, same_scores
+from benchmarks.contest import Contest
+from benchmarks.data import generate, grouping
+from benchmarks.isolated import fit_memory, in_new_process, score_memory, stream_memory
+from benchmarks.rivals.dummies import DENSE
+from benchmarks.suites.fit import MIXED, MIXED_LABEL, WIDE_ROWS
+from benchmarks.suites.sources import long_stream
 
-GROUPS = 100_000
-
-
-def scaling(options):
-    yield f"{10 * options.rows:,} rows, {grouping(GROUPS)}", _scaling
-
-
-def stream(options):
-    block_rows = options.rows // 5
-    label = f"{block_rows * STREAM_REPEATS:,} rows, {grouping(GROUPS)}, one run"
-    yield label, partial(_stream, block_rows=block_rows)
+_contest = partial(Contest, unit="MB", once=True)
 
 
-def _scaling(options):
-    for host in HOSTS:
-        (base_ms, base_mb), (ms, mb) = (
-            in_new_process(score_frame, rows, options.seed, GROUPS, host)
-            for rows in (options.rows, 10 * options.rows)
-        )
-        note = (
-            f"{ms / base_ms:.1f}x the time of {options.rows:,} rows; "
-            f"extra peak memory {mb:.0f} MB against {base_mb:.0f} MB"
-        )
-        yield Result(host, ms, note=note)
+def rivals(options):
+    rows = min(options.rows, WIDE_ROWS)
+    yield f"fit of {MIXED_LABEL}, {rows:,} rows", partial(_fit, rows, options.seed)
+    label, layout = long_stream(options)
+    yield label, partial(_stream, *layout)
 
 
-def _stream(options, block_rows):
-    layout = block_rows, options.seed, GROUPS
-    peak, ms, ours = in_new_process(score_stream, *layout, False)
-    rivals, note = {}, f"peak RSS {peak:,.0f} MB"
-    if not options.ours_only:
-        peak, rivals["DuckDB"], theirs = in_new_process(score_stream, *layout, True)
-        same_scores(generate(*layout), ours, theirs)
-        note += f" (DuckDB {peak:,.0f} MB)"
-    yield Result("pyarrow", ms, rivals, note)
+def growth(options):
+    rows, seed = options.rows, options.seed
+    larger, smaller = ((rows, seed, 1_000_000, threads) for threads in (64, 2))
+    yield f"64 threads, {grouping(1_000_000)}", partial(_growth, larger, smaller, "2 threads")
+    larger, smaller = ((size, seed, 100_000) for size in (10 * rows, rows))
+    label = f"{10 * rows:,} rows, {grouping(100_000)}"
+    yield label, partial(_growth, larger, smaller, f"{rows:,} rows")
+
+
+def _fit(rows, seed):
+    fit = partial(in_new_process, fit_memory, rows, seed, MIXED)
+    return _contest({"pandas": fit()}, lambda: {name: fit(name) for name in DENSE}, same_estimates)
+
+
+def _stream(rows, seed, groups, repeats):
+    stream = partial(in_new_process, stream_memory, rows, seed, groups, repeats)
+    agree = partial(same_scores, generate(rows, seed, groups))
+    return _contest({"pyarrow": stream(False)}, lambda: {"DuckDB": stream(True)}, agree)
+
+
+def _growth(larger, smaller, name):
+    ours, own = ({"polars": in_new_process(score_memory, *case)} for case in (larger, smaller))
+    return _contest(ours, own=own, own_name=name)

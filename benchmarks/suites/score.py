@@ -4,39 +4,38 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 
-import numba
 import numpy as np
 import pandas as pd
 import polars as pl
 
-import r2frame  # noqa: F401  (adds .r2)
 from benchmarks.agreement import same_scores
-from benchmarks.data import HOSTS, generate, grouping
+from benchmarks.contest import Contest
+from benchmarks.data import HOSTS, generate, grouping, one_value
 from benchmarks.rivals import score as rivals
-from benchmarks.rivals.engines import aggregate
-from benchmarks.timing import race
+from benchmarks.rivals.engines import aggregate, on_both_engines
+
+FEW_GROUPS = 10  # Here the outsiders run too, as a loop over groups costs next to nothing.
+SMALL_KEYS = [("dense int", 0), ("dense int", FEW_GROUPS), ("short string", FEW_GROUPS)]
 
 
-def keys(options):
-    yield "ungrouped", partial(_plain, scikit_learn=True)
-    for key in ("dense int", "sparse int64", "categorical", "short string"):
-        for groups in (10, 1_000, 100_000, 1_000_000):
-            run = partial(_plain, key=key, groups=groups)
-            slow_rival = key == "dense int" and groups <= 1_000
-            yield f"{key}, {grouping(groups)}", partial(run, scikit_learn=slow_rival)
+def keys_and_shapes(options):
+    common = ("dense int", "sparse int64", "categorical", "short string")
     for key, groups in [
+        ("dense int", 0),
+        *((key, groups) for key in common for groups in (FEW_GROUPS, 1_000, 100_000, 1_000_000)),
         ("long string", 1_000),
         ("long string", 100_000),
+        ("UUID string", 100_000),
+        ("150-byte string", 1_000),
         ("date", 1_000),
         ("multiples of 2^32", 100_000),
+        ("struct of int and string", 10_000),
         ("int + string", 10_000),
         ("int + string + date", 100_000),
     ]:
-        yield f"{key}, {grouping(groups)}", partial(_plain, key=key, groups=groups)
-    yield "nearly one group per row", partial(_plain, key="sparse int64", groups=5 * options.rows)
-
-
-def shapes(options):
+        yield _label(key, groups), partial(_plain, options, groups, key)
+    yield "nearly one group per row", partial(_plain, options, 5 * options.rows, "sparse int64")
+    yield _label("one long key among short ones", 1_000), partial(_one_long_key, options)
     for shape, groups in [
         ("sorted", 1_000),
         ("sorted", 100_000),
@@ -44,71 +43,93 @@ def shapes(options):
         ("10% missing", 1_000),
         ("float32", 1_000),
         ("integer values", 1_000),
+        ("decimals", 1_000),
         ("weights", 1_000),
         ("1,000 chunks", 1_000),
     ]:
-        yield f"{shape}, {grouping(groups)}", partial(_shaped, shape=shape, groups=groups)
+        yield _label(shape, groups), partial(_shaped, options, shape, groups)
+    yield _label("Python strings, shared", 1_000), partial(_objects, options, shared=True)
+    yield _label("Python strings, one per row", 1_000), partial(_objects, options, shared=False)
 
 
-def objects(options):
-    yield "equal strings share an object, 1,000 groups", partial(_objects, shared=True)
-    yield "an object per row, 1,000 groups", partial(_objects, shared=False)
-
-
-def ungrouped(options):
-    yield "against reading the two columns", _against_reading
+def read(options):
+    yield "ungrouped", partial(_against_reading, options)
 
 
 def models(options):
     for count, groups in [(3, 0), (3, 1_000), (3, 100_000), (20, 1_000)]:
-        yield f"{count} models, {grouping(groups)}", partial(_plain, groups=groups, models=count)
+        yield f"{count} models, {grouping(groups)}", partial(_plain, options, groups, models=count)
+
+
+def tiny(options):
+    for key, groups in SMALL_KEYS:
+        for host in HOSTS:
+            yield f"500 rows, {_label(key, groups)}", partial(_tiny, options, groups, key, host)
 
 
 def small(options):
-    for rows, run in [(500, _same_host), (100_000, _plain)]:
-        for key, groups in [("", 0), ("dense int", 10), ("short string", 10)]:
-            label = ", ".join(filter(None, [f"{rows:,} rows", key, grouping(groups)]))
-            yield label, partial(_resized, run=partial(run, key=key, groups=groups), rows=rows)
+    options = replace(options, rows=100_000)
+    for key, groups in SMALL_KEYS:
+        yield f"100,000 rows, {_label(key, groups)}", partial(_small, options, groups, key)
 
 
-def _race(options, data, contenders, hosts=HOSTS, agree=same_scores):
+def scoring(data):
+    """The call of `score` that suits this data, as a function of the frame."""
     pred = data.preds if len(data.preds) > 1 else data.preds[0]
     keywords = {"by": data.by or None, "weights": data.weights}
-    ours = data.on_hosts(lambda frame: frame.r2.score("y", pred, **keywords), hosts)
-    return race(options, ours, contenders, partial(agree, data))
+    return lambda frame: frame.r2.score("y", pred, **keywords)
 
 
-def _plain(options, scikit_learn=False, **layout):
-    data = generate(options.rows, options.seed, **layout)
-    slow = {"scikit-learn": partial(rivals.scikit_learn, data)} if scikit_learn else {}
-    return _race(options, data, rivals.standard(data) | slow)
+def against_scores(data, ours):
+    """A contest with every rival that gives the data's scores."""
+    agree = partial(same_scores, data)
+    return Contest(ours, partial(rivals.standard, data), agree, rivals.outsiders(data))
 
 
-def _resized(options, run, rows):
-    return run(replace(options, rows=rows))
+def _label(kind, groups):
+    return f"{kind}, {grouping(groups)}" if groups else "ungrouped"
+
+
+def _contest(data, hosts=HOSTS):
+    return against_scores(data, data.on_hosts(scoring(data), hosts))
+
+
+def _plain(options, groups, key="dense int", models=1):
+    data = generate(options.rows, options.seed, groups, key, models)
+    contest = _contest(data, ["polars"] if key.startswith("struct") else HOSTS)
+    open_to_all = key == "dense int" and groups <= FEW_GROUPS and models == 1
+    return replace(contest, outsiders=()) if open_to_all else contest
+
+
+def _one_long_key(options):
+    data = generate(options.rows, options.seed, 1_000, "short string")
+    data.change(one_value(data, "g", "k" * 200))
+    return _contest(data)
 
 
 def _shaped(options, shape, groups):
-    data = generate(options.rows, options.seed, groups)
-    rng, rows, values = np.random.default_rng([options.seed, 1]), options.rows, pl.col("y", "p0")
+    data, values = generate(options.rows, options.seed, groups), pl.col("y", "p0")
     match shape:
         case "sorted":  # polars' own sort sets the flag that lets it take a fast path.
             data.change(pl.col("g").sort())
         case "Zipf":
-            data.change(g=rng.permutation(groups)[rng.zipf(1.2, rows) % groups])
+            rng = np.random.default_rng([options.seed, 1])
+            data.change(g=rng.permutation(groups)[rng.zipf(1.2, data.rows) % groups])
         case "10% missing":
             for name in ("y", "p0"):
-                data.change(pl.when(pl.Series(rng.random(rows) > 0.05)).then(pl.col(name)))
+                data.change(pl.when(pl.Series(data.random(f"has {name}") > 0.05)).then(name))
         case "float32":
             data.change(values.cast(pl.Float32))
         case "integer values":
             data.change((values * 1_000).cast(pl.Int64))
+        case "decimals":
+            data.change((values * 1_000).cast(pl.Decimal(18, 2)))
         case "weights":
             data.weights = "w"
-            data.change(w=rng.random(rows) + 0.5)
+            data.change(w=data.random("w") + 0.5)
         case "1,000 chunks":
             data.split(1_000)
-    return _race(options, data, rivals.standard(data))
+    return _contest(data)
 
 
 def _objects(options, shared):
@@ -119,33 +140,35 @@ def _objects(options, shared):
     else:
         strings = data.polars["g"].to_numpy()
     data.pandas["g"] = pd.Series(strings, dtype=object)
-    return _race(options, data, rivals.from_objects(data), ["pandas"])
+    contest = _contest(data, ["pandas"])
+    return replace(contest, rivals=partial(rivals.from_objects, data), outsiders=())
 
 
-def _same_host(options, **layout):
-    data = generate(options.rows, options.seed, **layout)
-    columns = {"p0": rivals.polars_expression("p0"), "n": pl.len()}
-    formulas = {
-        "pandas": partial(rivals.vectorised, data, data.pandas),
-        "polars": partial(aggregate, data.polars, data.by, **columns),
-    }
-    for host, formula in formulas.items():
-        yield from _race(options, data, {f"{host} formula": formula}, [host])
+def _small(options, groups, key):
+    return replace(_plain(options, groups, key), outsiders=(), repeats=3)
 
 
-@numba.njit(nogil=True, fastmath=True)
-def _read(first, second):
-    total = 0.0
-    for i in range(len(first)):
-        total += first[i] + second[i]
-    return total
+def _tiny(options, groups, key, host):
+    data = generate(500, options.seed, groups, key)
+    job, frame = rivals.scores(data), getattr(data, host)
+
+    def on_polars():
+        return aggregate(frame, data.by, p0=rivals.formula("p0"), n=pl.len())
+
+    def formulas():
+        if host == "pandas":
+            return {"pandas": partial(job.pandas, frame)}
+        eager = {"polars eager": on_polars, "polars-ds": partial(rivals.polars_ds, data, frame)}
+        return eager | on_both_engines(job.polars(frame.lazy()))
+
+    return replace(_contest(data, [host]), rivals=formulas, outsiders=(), repeats=10)
 
 
 def _against_reading(options):
     data = generate(options.rows, options.seed)
+    y, pred = (data.polars[name].to_numpy() for name in ("y", "p0"))
     threads = pl.thread_pool_size()
-    parts = [np.array_split(data.polars[name].to_numpy(), threads) for name in ("y", "p0")]
-    _read(parts[0][0], parts[1][0])
-    with ThreadPoolExecutor(threads) as pool:
-        floor = {f"read on {threads} threads": lambda: sum(pool.map(_read, *parts))}
-        yield from _race(options, data, floor, agree=lambda *_: None)  # A read has no answer.
+    pool = ThreadPoolExecutor(threads)
+    parts = [part for column in (y, pred) for part in np.array_split(column.view("i8"), threads)]
+    reads = {"a dot product": lambda: y @ pred, "a maximum": lambda: max(pool.map(np.max, parts))}
+    return Contest(data.on_hosts(scoring(data)), lambda: reads)

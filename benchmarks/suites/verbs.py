@@ -1,35 +1,69 @@
-"""The verbs that judge a model, against the time that a rival needs for the bare scores."""
+"""The verbs that judge a model, against rivals that do only the plainest part of the job."""
 
+from dataclasses import replace
 from functools import partial
 
-from benchmarks.agreement import as_polars, same_r2, same_scores
+from benchmarks.agreement import as_polars, same_columns, same_r2
+from benchmarks.contest import Contest
 from benchmarks.data import filled, generate, grouping
 from benchmarks.rivals import score as rivals
-from benchmarks.timing import race
+from benchmarks.suites.score import against_scores
 
 AT_LEAST = 0.5
+MARGIN = 0.1
 
 
-def workloads(options):
+def report(options):
+    for groups in _group_counts(options):
+        yield f"report, {grouping(groups)}", partial(_report, options, groups)
+
+
+def compare(options):
+    for groups in _group_counts(options):
+        yield f"compare 3 models, {grouping(groups)}", partial(_compare, options, groups)
+
+
+def others(options):
     groups = filled(options.rows, 1_000)
-    for label, models, call, agree in [
-        ("report", 1, lambda df: df.r2.report("y", "p0", by="g"), same_scores),
-        ("pooled", 1, lambda df: df.r2.pooled("y", "p0", by="g"), _same_median),
-        ("check", 1, lambda df: df.r2.check("y", "p0", by="g", at_least=AT_LEAST), _both_pass),
-        ("compare 3", 3, lambda df: df.r2.compare("y", ["p0", "p1", "p2"], by="g"), same_scores),
+    for label, verb, keywords, models, agree in [
+        ("pooled", "pooled", {}, 1, _same_median),
+        ("check at_least", "check", {"at_least": AT_LEAST}, 1, _none_low),
+        ("check not_worse_than", "check", {"not_worse_than": "p1", "margin": MARGIN}, 2, _close),
     ]:
-        run = partial(_run, groups=groups, models=models, call=call, agree=agree)
-        yield f"{label}, {grouping(groups)}", run
+        build = partial(_other, options, groups, verb, keywords, models, agree)
+        yield f"{label}, {grouping(groups)}", build
 
 
-def _run(options, call, agree, **layout):
-    data = generate(options.rows, options.seed, **layout)
-    return race(options, data.on_hosts(call), rivals.standard(data), partial(agree, data))
+def _group_counts(options):
+    return sorted({filled(options.rows, groups) for groups in (0, 1_000, 100_000)})
 
 
-def _same_median(data, ours, theirs):
-    same_r2(as_polars(ours)["median_r2"], [as_polars(theirs)["p0"].median()])
+def _report(options, groups):
+    data = generate(options.rows, options.seed, groups)
+    ours = data.on_hosts(lambda frame: frame.r2.report("y", "p0", by=data.by or None))
+    agree = partial(same_columns, data.by, ["n", *rivals.METRICS])
+    return Contest(ours, rivals.metrics(data).rivals, agree, rivals.outsiders(data))
 
 
-def _both_pass(data, ours, theirs):
-    assert as_polars(theirs)["p0"].min() >= AT_LEAST, "we passed a group that should fail"
+def _compare(options, groups):
+    data = generate(options.rows, options.seed, groups, models=3)
+    ours = data.on_hosts(lambda frame: frame.r2.compare("y", data.preds, by=data.by or None))
+    return against_scores(data, ours)
+
+
+def _other(options, groups, verb, keywords, models, agree):
+    data = generate(options.rows, options.seed, groups, models=models)
+    ours = data.on_hosts(lambda frame: getattr(frame.r2, verb)("y", "p0", by="g", **keywords))
+    return replace(against_scores(data, ours), agree=lambda a, b: agree(a, as_polars(b)))
+
+
+def _same_median(ours, theirs):
+    same_r2(ours["median_r2"], [theirs["p0"].median()])
+
+
+def _none_low(_, theirs):
+    assert theirs["p0"].min() >= AT_LEAST, "we passed a group that should fail"
+
+
+def _close(_, theirs):
+    assert (theirs["p1"] - theirs["p0"]).max() <= MARGIN, "we passed a group that is worse"
