@@ -38,7 +38,11 @@ def test_odd_groups_never_change_another(repeatable):
     causes = ["constant target", few, infinite, infinite, few, few]
     assert summary.verdict[2:8].to_list() == causes
     assert summary[["r2", "adj_r2", "loo_r2", "f_stat", "p_value"]][2:8].isna().all(axis=None)
-    assert terms.drop(columns="term")[9:24].isna().all(axis=None)
+    assert terms.drop(columns="term")[9:18].isna().all(axis=None)
+    assert terms.drop(columns=["term", "estimate"])[18:24].isna().all(axis=None)
+    through_all = np.linalg.solve(np.column_stack([np.ones(3), X[:3], Z[:3]]), Y[:3])
+    expected = [1, math.nan, math.nan, *through_all]
+    assert terms.estimate[18:24].to_list() == pytest.approx(expected, nan_ok=True)
     assert terms.estimate["constant y"].to_list() == [0.1, 0, 0]
     for key, kept in (("collinear", [X, None]), ("constant x", [None, Z]), ("usual", [X, Z])):
         predictors = [column for column in kept if column]
@@ -51,7 +55,8 @@ def test_odd_groups_never_change_another(repeatable):
             assert terms[name][key].dropna().to_list() == pytest.approx(expected[name], 1e-11)
     predicted = values(fit.predict(make("polars", DATA)))
     assert predicted[:5] == pytest.approx(least_squares(Y, [X])["predicted"])
-    assert predicted[10:-5] == [0.1] * 5 + [None] * 19
+    assert predicted[10:-9] == [0.1] * 5 + [None] * 15
+    assert predicted[-9:-5] == pytest.approx([1, *Y[:3]])
 
 
 def test_a_short_group(source):

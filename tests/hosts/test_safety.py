@@ -4,6 +4,7 @@ import os
 import shutil
 import signal
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -48,22 +49,22 @@ def test_after_fork():
 def test_ctrl_c_stops_every_thread_and_leaves_the_pool_usable(monkeypatch):
     monkeypatch.setenv("R2FRAME_THREADS", "2")
     morsels, finished = Span.morsels, []
-    started, interrupted, stopped = (threading.Event() for _ in range(3))
+    started, stopped = threading.Event(), threading.Event()
 
     def interrupting(span, *size):
-        if span.start == 0:  # the caller's own share
+        if threading.current_thread() is threading.main_thread():
             assert started.wait(120)
             signal.raise_signal(signal.SIGINT)
         try:
             for morsel in morsels(span, *size):
                 started.set()
-                interrupted.wait(120)
+                time.sleep(0.2)  # for the signal to be handled
                 yield morsel
             finished.append(span)
         finally:
             stopped.set()
 
-    y = np.arange(2e6)
+    y = np.arange(8e6)
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         with monkeypatch.context() as patch:
@@ -72,28 +73,22 @@ def test_ctrl_c_stops_every_thread_and_leaves_the_pool_usable(monkeypatch):
                 r2frame.score(y, y)
     finally:
         signal.signal(signal.SIGINT, previous)
-        interrupted.set()
-    assert stopped.wait(120)
+    assert stopped.is_set()
     assert not finished
     assert r2frame.score(y, y) == 1
 
 
-def test_no_writable_cache_directory(tmp_path):
-    """Files stand where the directories would be: unlike permissions, that stops root too."""
-    package, blocked = tmp_path / "r2frame", tmp_path / "file"
+def test_nothing_is_written_to_disk(tmp_path):
+    package = tmp_path / "r2frame"
     shutil.copytree(r2frame.__path__[0], package, ignore=shutil.ignore_patterns("__pycache__"))
-    for path in [
-        blocked,
-        *(init.with_name("__pycache__") for init in package.rglob("__init__.py")),
-    ]:
-        path.touch()
+    before = set(tmp_path.rglob("*"))
     run(
         f"""
         import r2frame
         assert r2frame.__path__ == [{str(package)!r}]
         assert r2frame.score([1, 3], [1, 2]) == 0.5
         """,
-        PYTHONPATH=str(tmp_path),
-        **dict.fromkeys(["NUMBA_CACHE_DIR", "XDG_CACHE_HOME", "HOME"], str(blocked)),
+        PYTHONDONTWRITEBYTECODE="1",
+        **dict.fromkeys(["PYTHONPATH", "XDG_CACHE_HOME", "HOME", "TMPDIR"], str(tmp_path)),
     )
-    assert not list(tmp_path.rglob("*.nbi"))
+    assert set(tmp_path.rglob("*")) == before

@@ -175,31 +175,48 @@ def report(rows, model, confidence=0.95):
     }
 
 
-def _difference(rows, model, reference):
-    """A difference in R², its variance and the degrees of freedom."""
+def _shares(rows, model, reference):
+    """Each unit's gain over the reference, and its squares about the baseline, over SStot."""
     gains = by_unit(rows, lambda r: (r.y - r.preds[reference]) ** 2 - (r.y - r.preds[model]) ** 2)
     totals = by_unit(rows, lambda row: (row.y - row.base) ** 2)
-    count, ss_tot = len(gains), sum(totals)
-    delta = sum(gains) / ss_tot
-    squares = sum(((d - delta * t) / ss_tot) ** 2 for d, t in zip(gains, totals, strict=True))
-    return delta, squares * count / (count - 1), count - 1
+    return [gain / sum(totals) for gain in gains], [total / sum(totals) for total in totals]
+
+
+def _t_test(values):
+    """The squared sum of some values, and its variance."""
+    count, total = len(values), sum(values)
+    return total**2, (sum(value**2 for value in values) - total**2 / count) * count / (count - 1)
 
 
 def paired_p_value(rows, model, reference):
-    delta, variance, df = _difference(rows, model, reference)
-    return 2 * stats.t.sf(root(delta**2 / variance), df)
+    gains, _ = _shares(rows, model, reference)
+    square, variance = _t_test(gains)
+    return 2 * stats.t.sf(root(square / variance), len(gains) - 1) if variance else 0
 
 
 def paired(rows, model, reference, confidence=0.95):
-    delta, variance, df = _difference(rows, model, reference)
-    reach = stats.t.ppf((1 + confidence) / 2, df) * root(variance)
-    return {
-        "delta": delta,
-        "se": root(variance),
-        "ci_low": delta - reach,
-        "ci_high": delta + reach,
-        "p_value": paired_p_value(rows, model, reference),
-    }
+    """The interval holds the differences that the paired test does not reject."""
+    gains, totals = _shares(rows, model, reference)
+    count, delta, p_value = len(gains), sum(gains), paired_p_value(rows, model, reference)
+    bound = Fraction(stats.t.ppf((1 + confidence) / 2, count - 1)) ** 2
+
+    def excess(difference):
+        square, variance = _t_test([d - difference * t for d, t in zip(gains, totals, strict=True)])
+        return square - bound * variance
+
+    # That is a parabola in the distance from delta, so three of its points give its roots.
+    left, c, right = (excess(delta + step) for step in (-1, 0, 1))
+    a, b = (left + right) / 2 - c, (right - left) / 2
+    ends = []
+    if b * b >= 4 * a * c:
+        ends = [(sign * Fraction(root(b * b - 4 * a * c)) - b) / (2 * a) for sign in (-1, 1)]
+    low = delta + max((end for end in ends if end <= 0), default=-(10**400))
+    high = delta + min((end for end in ends if end >= 0), default=10**400)
+    if p_value >= 1 - confidence and not low <= 0 <= high:
+        low, high = -(10**400), 10**400
+    squares = sum((d - delta * t) ** 2 for d, t in zip(gains, totals, strict=True))
+    se = root(squares * count / (count - 1))
+    return {"delta": delta, "se": se, "ci_low": low, "ci_high": high, "p_value": p_value}
 
 
 def records(table):

@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import stats
 from statsmodels.stats.multitest import multipletests
 
 from tests import exact
@@ -179,3 +180,26 @@ def test_swapping_the_reference_only_flips_the_sign(rows):
     if first["r2"] is not None:
         assert second["delta"] == pytest.approx(second["r2"] - first["r2"], abs=1e-9)
         assert_row(swapped, {"delta": -second["delta"], "se": second["se"]}, floor=1e-12)
+
+
+def test_a_model_that_wins_every_row_is_better_beside_an_outlier():
+    y = np.append(np.arange(199) % 10, 1000.0)
+    data = {"y": y, "a": y + 2 + np.arange(200) % 2, "b": y + 1}
+    row = records(compare(data, ["a", "b"]))[1]
+    expected = stats.ttest_rel((data["a"] - y) ** 2, (data["b"] - y) ** 2).pvalue
+    assert row["p_value"] == pytest.approx(expected, rel=1e-9)
+    assert (row["verdict"], row["ci_high"]) == ("better", math.inf)
+    assert 0 < row["ci_low"] < row["delta"]
+
+
+@pytest.mark.parametrize("cluster", [None, "day"])
+def test_the_interval_leaves_out_zero_exactly_when_the_test_does(cluster):
+    rng, rows = np.random.default_rng(4), 40_000
+    y = rng.lognormal(0, 1.5, rows)
+    data = {"y": y, "g": np.arange(rows) // 10, "day": np.arange(rows) % 5}
+    data |= {"a": y * rng.uniform(0, 2, rows), "b": y + rng.normal(size=rows)}
+    found = compare(data, ["a", "b"], by="g", cluster=cluster)
+    low, high, p = (np.array(found[name][1::2]) for name in ("ci_low", "ci_high", "p_value"))
+    assert ((low > 0) | (high < 0)).tolist() == (p < 0.05).tolist()
+    assert (p < 0.05).any()
+    assert np.isinf(low).any()

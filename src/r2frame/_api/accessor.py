@@ -9,8 +9,8 @@ from collections.abc import Hashable, Mapping
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, Unpack, overload
 
 from r2frame._api import hints
-from r2frame._api.fit import Fit
 from r2frame._api.hints import Adjust, Column, Columns, Missing, Window
+from r2frame._api.linear_fit import Fit
 from r2frame._api.plot import Plot
 from r2frame._hosts import open_source
 from r2frame._verbs.check import check
@@ -384,6 +384,8 @@ class R2(Generic[FrameT]):
         weights: Column | None = None,
         intercept: bool = True,
         missing: Missing = "drop",
+        errors: hints.Errors = "classical",
+        cluster: Column | None = None,
     ) -> Fit[Any]:
         """Fit `y` on `x` by least squares, one model per group, as R's `lm` does.
 
@@ -391,6 +393,8 @@ class R2(Generic[FrameT]):
             x: A predictor or a list of them. Text and categories get treatment coding.
             weights: A column of weights, which the standard errors take as precisions.
             intercept: Whether the model has a constant term.
+            errors: "robust" gives HC3 standard errors, which allow for unequal variances.
+            cluster: A column within which rows are correlated, for clustered standard errors.
 
         The other arguments are those of `score`.
 
@@ -400,7 +404,17 @@ class R2(Generic[FrameT]):
         0  0.895    0.79  very good
         """
         return Fit(
-            fit(self._source, y, x=x, by=by, weights=weights, intercept=intercept, missing=missing)
+            fit(
+                self._source,
+                y,
+                x=x,
+                by=by,
+                weights=weights,
+                intercept=intercept,
+                missing=missing,
+                errors=errors,
+                cluster=cluster,
+            )
         )
 
 

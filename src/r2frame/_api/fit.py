@@ -1,120 +1,90 @@
-"""What `fit` returns."""
+"""The migration of a `Fit` that 0.1.0 pickled, in format 0.
 
-from __future__ import annotations
+Such a pickle names this module first, and then private classes that no longer exist. Importing
+this puts plain holders of attributes under their names.
+"""
 
-from html import escape
-from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, overload
+import sys
+from dataclasses import fields
+from types import ModuleType
+from typing import Any
 
-from r2frame._api import hints
-from r2frame._hosts import open_source
-from r2frame._verbs.arguments import confidence_level, one_of
-from r2frame._verbs.fit import statistics
-from r2frame._verbs.fit.model import Model
-from r2frame._verbs.fit.printing import describe
-from r2frame._verbs.tables import keyed
+import numpy as np
 
-if TYPE_CHECKING:
-    import pandas as pd
-    import polars as pl
-    import pyarrow as pa
+from r2frame._api.linear_fit import Fit
+from r2frame._engine import Solution
 
-FrameT = TypeVar("FrameT", covariant=True)
-EagerT = TypeVar("EagerT", bound=hints.PandasFrame | hints.PolarsFrame | hints.ArrowTable)
+__all__ = ["Fit", "migrate"]
+
+_GONE = {
+    "_engine.least_squares": ["Solution"],
+    "_hosts.pandas_frames": ["_GroupKey", "_PinnedBuckets"],
+    "_verbs.fit.model": ["Model"],
+    "_verbs.fit.terms": ["Coding", "Terms"],
+    "_verbs.query": ["Query"],
+}
+for _path, _names in _GONE.items():
+    _module = sys.modules[f"r2frame.{_path}"] = ModuleType(f"r2frame.{_path}")
+    vars(_module).update({name: type(name, (), {}) for name in _names})
 
 
-class Fit(Generic[FrameT]):
-    """One linear model per group, made by `df.r2.fit`. Print it for a summary.
+def _selector(old: Any) -> Any:
+    return old
 
-    It holds no reference to the data, and can be pickled.
 
-    >>> fit = pd.DataFrame({"x": [1, 2, 3, 4], "y": [1, 3, 4, 8]}).r2.fit("y", "x")
-    >>> print(fit)
-    Linear fit: y ~ x
-    4 rows used, 0 dropped
-    ...
-    """
-
-    def __init__(self, model: Model) -> None:
-        self._model = model
-
-    def summary(self) -> FrameT:
-        """One row per group: R² with its adjusted and leave-one-out forms, sigma and the F test.
-
-        The columns are `r2`, `n`, `n_dropped`, `adj_r2`, `loo_r2`, `r2_uncentred`, `sigma`,
-        `f_stat`, `p_value`, `ss_res`, `ss_tot`, `df_resid` and `verdict`. A `loo_r2` far below
-        `r2` means overfit.
-
-        >>> fit = pd.DataFrame({"x": [1, 2, 3, 4], "y": [1, 3, 4, 8]}).r2.fit("y", "x")
-        >>> fit.summary()[["r2", "adj_r2", "loo_r2"]].round(3)
-              r2  adj_r2  loo_r2
-        0  0.931   0.896   0.656
-        """
-        model, query = self._model, self._model.query
-        frame: FrameT = query.host.frame(
-            keyed(query.names["by"], model.keys, statistics.summary(model))
+def _solution(model: Any) -> Solution:
+    """Format 0 kept the centres' low parts apart, and its whiteners were transposed."""
+    old, terms = model.solution, model.terms
+    sizes, numeric = terms.sizes, [at for at in range(len(terms.names)) if at not in terms.codings]
+    places = np.array([np.broadcast_to(terms._firsts[at], len(sizes)) for at in numeric], np.int64)
+    new = Solution.undefined(sizes, places.reshape(len(numeric), len(sizes)))
+    new.centres[:], lows, new.units[:] = old.centres.transpose(1, 2, 0)
+    new.residual_norm, new.total_norm, new.unexplained = old.groups[1:4].copy()
+    new.unexplained_uncentred, new.f_ratio = old.groups[4:].copy()
+    new.slopes, new.estimates = old.terms[:2].copy()
+    new.kept = ~np.isnan(new.estimates)
+    norms = np.where(new.total_norm > 0, new.total_norm, new.residual_norm)
+    new.scale = new.units[0] / np.where(norms > 0, norms, 1)
+    for groups, own in new.blocks():
+        size, each, offsets = own.shape[1], np.arange(len(groups)), (lows / new.units)[:, groups]
+        flat = old.whiteners[old.whitener_starts[groups, None] + np.arange(size**2)]
+        whiteners, slopes = flat.reshape(-1, size, size).transpose(0, 2, 1), new.slopes[own]
+        columns = new.places[:, groups]
+        whiteners[:, 0] -= (whiteners[each, columns] * offsets[1:, :, None]).sum(axis=0)
+        slopes[:, 0] -= (slopes[each, columns] * offsets[1:]).sum(axis=0)
+        # Slopes are the whitener times the effects, which for the constant is 0.
+        solvable = np.where(
+            new.kept[own][:, None] & new.kept[own][..., None], whiteners, np.eye(size)
         )
-        return frame
+        effects = np.zeros(own.shape)
+        effects[:, 1:] = np.linalg.solve(solvable[:, 1:, 1:], np.nan_to_num(slopes[:, 1:, None]))[
+            ..., 0
+        ]
+        slopes[:, 0] += offsets[0]
+        new.matrices(new.whiteners, groups)[:], new.slopes[own] = whiteners, slopes
+        new.effects[own] = effects * new.scale[groups, None]
+    return new
 
-    def coefficients(self, confidence: float = 0.95) -> FrameT:
-        """One row per group and `term`: `estimate`, `se`, `t_stat`, `p_value`, `ci_low`, `ci_high`.
 
-        A term that is collinear with earlier ones has an undefined estimate.
-
-        >>> fit = pd.DataFrame({"x": [1, 2, 3, 4], "y": [1, 3, 4, 8]}).r2.fit("y", "x")
-        >>> fit.coefficients()[["term", "estimate", "se"]].round(2)
-                term  estimate    se
-        0  intercept      -1.5  1.16
-        1          x       2.2  0.42
-        """
-        model, query = self._model, self._model.query
-        groups, columns = statistics.coefficients(model, confidence_level(confidence))
-        frame: FrameT = query.host.frame(
-            keyed(query.names["by"], query.take(model.keys, groups), columns)
-        )
-        return frame
-
-    @overload
-    def predict(self, frame: hints.PolarsFrame) -> pl.Series: ...
-    @overload
-    def predict(self, frame: hints.PandasFrame) -> pd.Series[float]: ...
-    @overload
-    def predict(self, frame: hints.ArrowTable) -> pa.ChunkedArray: ...
-    def predict(self, frame: Any) -> Any:
-        """A Series named `predicted`, aligned with an eager frame of any library.
-
-        It is undefined for an unseen group or level, and where an input is missing.
-
-        >>> fit = pd.DataFrame({"x": [1, 2, 3, 4], "y": [1, 3, 4, 8]}).r2.fit("y", "x")
-        >>> fit.predict(pl.DataFrame({"x": [5, None]})).round(2).to_list()
-        [9.5, None]
-        """
-        source = open_source(frame)
-        return source.aligned(self._model.predict(source))["predicted"]
-
-    def interval(
-        self,
-        frame: EagerT,
-        kind: Literal["prediction", "confidence"] = "prediction",
-        confidence: float = 0.95,
-    ) -> EagerT:
-        """`predicted`, `low` and `high`, for a new row ("prediction") or the mean ("confidence").
-
-        After a weighted fit, a prediction interval reads the weights column from `frame`.
-
-        >>> fit = pd.DataFrame({"x": [1, 2, 3, 4], "y": [1, 3, 4, 8]}).r2.fit("y", "x")
-        >>> fit.interval(pd.DataFrame({"x": [5]})).round(2)
-           predicted   low   high
-        0        9.5  3.05  15.95
-        """
-        one_of("kind", kind, ("prediction", "confidence"))
-        source = open_source(frame)
-        result: EagerT = source.aligned(
-            self._model.predict(source, kind, confidence_level(confidence))
-        )
-        return result
-
-    def __repr__(self) -> str:
-        return describe(self._model)
-
-    def _repr_html_(self) -> str:
-        return f'<pre class="tex2jax_ignore mathjax_ignore">{escape(repr(self))}</pre>'
+def migrate(model: Any) -> dict[str, Any]:
+    """Format 1 of a model in format 0."""
+    names, codings = model.query.names, model.terms.codings.items()
+    with np.errstate(all="ignore"):
+        solution = _solution(model)
+    return {
+        "version": 1,
+        "library": model.query.host.name,
+        "names": names | {"cluster": []},
+        "selectors": {role: list(map(_selector, own)) for role, own in model.selectors.items()},
+        "intercept": model.intercept,
+        "errors": "classical",
+        "keys": model._keys,
+        "predictors": model.terms.names,
+        "codings": {at: (own.levels, own.pairs, own.starts, own.skipped) for at, own in codings},
+        "solution": {field.name: getattr(solution, field.name) for field in fields(Solution)},
+        "n": model.n,
+        "n_dropped": model.n_dropped,
+        "left_out": model.left_out,
+        "meat": None,
+        "n_clusters": None,
+    }

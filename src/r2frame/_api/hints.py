@@ -80,6 +80,7 @@ Columns: TypeAlias = Column | list[Any]
 CommonKeys: TypeAlias = str | int | tuple[Any, ...] | list[Any] | PolarsExpression
 """Unlike `Hashable`, these exclude None."""
 Missing: TypeAlias = Literal["drop", "raise"]
+Errors: TypeAlias = Literal["classical", "robust"]
 Adjust: TypeAlias = Literal["holm", "fdr"] | None
 Window: TypeAlias = int | timedelta | np.timedelta64 | str | None
 
@@ -105,6 +106,8 @@ class RollingOptions(RowOptions, total=False):
 class FitOptions(RowOptions, total=False):
     by: Columns | None
     intercept: bool
+    errors: Errors
+    cluster: Column | None
 
 
 class CheckOptions(ScoreOptions, total=False):

@@ -1,1 +1,79 @@
-"""Keys to group codes, rows to mergeable moments. The only numba in the package."""
+"""Keys to groups, and rows to mergeable sums. Outer layers import only what is listed here."""
+
+from r2frame._engine.data.arrays import census, missing_in_any, to_floats, without_rows
+from r2frame._engine.data.columns import (
+    Column,
+    constant,
+    from_arrow,
+    from_numpy,
+    is_readable,
+    to_arrow,
+)
+from r2frame._engine.data.strings import copy_strings
+from r2frame._engine.jit import Array
+from r2frame._engine.keys.grouping import ArrayKeys, Grouping
+from r2frame._engine.keys.normalizing import normalize
+from r2frame._engine.keys.ranking import ranks, without_views
+from r2frame._engine.keys.sorting import Segments, offsets, sort_rows
+from r2frame._engine.machine.precision import Number, Precision, apply, promote, rounded, select
+from r2frame._engine.machine.threads import for_each_morsel, single_threaded
+from r2frame._engine.regression.projecting import OWN_FIT, Output, Projector
+from r2frame._engine.regression.residuals import products, products_layout, residual_sums
+from r2frame._engine.regression.solution import Solution
+from r2frame._engine.regression.solving import Entries, solve
+from r2frame._engine.sums.layout import Count, Factor, Layout, Sum, centred, column, total
+from r2frame._engine.sums.scanning import refine, scan
+from r2frame._engine.sums.sums import Sums, merge
+from r2frame._engine.windows.sliding import rolling_scores
+
+__all__ = [
+    "OWN_FIT",
+    "Array",
+    "ArrayKeys",
+    "Column",
+    "Count",
+    "Entries",
+    "Factor",
+    "Grouping",
+    "Layout",
+    "Number",
+    "Output",
+    "Precision",
+    "Projector",
+    "Segments",
+    "Solution",
+    "Sum",
+    "Sums",
+    "apply",
+    "census",
+    "centred",
+    "column",
+    "constant",
+    "copy_strings",
+    "for_each_morsel",
+    "from_arrow",
+    "from_numpy",
+    "is_readable",
+    "merge",
+    "missing_in_any",
+    "normalize",
+    "offsets",
+    "products",
+    "products_layout",
+    "promote",
+    "ranks",
+    "refine",
+    "residual_sums",
+    "rolling_scores",
+    "rounded",
+    "scan",
+    "select",
+    "single_threaded",
+    "solve",
+    "sort_rows",
+    "to_arrow",
+    "to_floats",
+    "total",
+    "without_rows",
+    "without_views",
+]

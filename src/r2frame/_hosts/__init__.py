@@ -1,14 +1,20 @@
 """One adapter per frame library. Each is imported only when its library is in use."""
 
 import sys
+from importlib import import_module
 from typing import Any
 
-from r2frame._verbs.source import Source
+from r2frame._verbs.source import Host, Source
 
 
 def is_a(source: Any, module: str, name: str) -> bool:
     """isinstance, for a library that need not be imported."""
     return isinstance(source, getattr(sys.modules.get(module), name, ()))
+
+
+def host_named(name: str) -> Host:
+    host: Host = getattr(import_module(f"r2frame._hosts.{name}.host"), name.upper())
+    return host
 
 
 def open_source(source: Any, progress: bool = False) -> Source:

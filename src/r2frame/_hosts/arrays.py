@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from r2frame._engine.data.columns import Column, from_numpy
-from r2frame._engine.machine.jit import Array
+from r2frame._engine import Array, Column, from_numpy
 from r2frame._hosts import is_a
 from r2frame._hosts.arrow.host import ARROW, ArrowHost
 from r2frame._hosts.messages import not_numbers

@@ -10,7 +10,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 
-from r2frame._engine.machine.threads import single_threaded
+from r2frame._engine import single_threaded
 from r2frame._hosts.pandas.frames import select_from
 from r2frame._hosts.pandas.host import PANDAS
 from r2frame._verbs.source import Batch, Selection, Source, State, Table

@@ -8,9 +8,9 @@ from typing import Any
 from matplotlib.artist import Artist
 from matplotlib.figure import Figure
 
-from r2frame._engine.machine.jit import Array
-from r2frame._verbs.query import Query
-from r2frame._verbs.source import Series
+from r2frame._engine import Array
+from r2frame._verbs.binding import Query
+from r2frame._verbs.keys import Keys
 
 BLUE, ORANGE, DARK, GREY = "#0072b2", "#d55e00", "#222222", "#777777"
 _LONGEST = 40
@@ -48,15 +48,15 @@ def _key_text(value: Any) -> str:
     return str(value)
 
 
-def group_labels(query: Query, keys: Sequence[Series], groups: Array) -> list[str]:
+def group_labels(keys: Keys, groups: Array) -> list[str]:
     if not keys:
         return ["all rows"] * len(groups)
     columns = [
         [
             "(missing)" if absent else _key_text(value)
-            for value, absent in zip(query.host.to_list(s), query.host.is_missing(s), strict=True)
+            for value, absent in zip(keys.host.to_list(s), keys.host.is_missing(s), strict=True)
         ]
-        for s in query.take(keys, groups)
+        for s in keys.take(groups).series
     ]
     return [_joined(parts) for parts in zip(*columns, strict=True)]
 

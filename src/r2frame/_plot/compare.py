@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from r2frame._engine.machine.jit import Array
+from r2frame._engine import Array
 from r2frame._plot.canvas import group_labels, key_names, label
 from r2frame._plot.forest import Estimates, forest
 from r2frame._verbs.check import require_repeatable
@@ -43,7 +43,7 @@ def plot_compare(source: Source, y: Any, **arguments: Any) -> Figure:
     ]
     reference = models.pop(comparison.reference - 1).name
     title = f"R² of {label(query.names['y'][0])}: gain over {reference}"
-    names: Callable[[Array], list[str]] = partial(group_labels, query, units.keys)
+    names: Callable[[Array], list[str]] = partial(group_labels, units.keys)
     if units.keys:
         title += ("\n" if len(title) > 50 else " ") + f"by {key_names(query)}"
     else:

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from r2frame._engine.machine.jit import Array
+from r2frame._engine import Array, column, rounded
 from r2frame._plot.canvas import (
     BLUE,
     DARK,
@@ -24,8 +24,8 @@ from r2frame._plot.canvas import (
 )
 from r2frame._plot.points import BASELINE, PANEL, PRED, SAMPLE, WEIGHT, Sampler, X, Y, ticks_a_day
 from r2frame._verbs.arguments import counted
+from r2frame._verbs.binding import bind
 from r2frame._verbs.check import require_repeatable
-from r2frame._verbs.query import bind
 from r2frame._verbs.score import Scores, score_layout
 from r2frame._verbs.source import Source
 from r2frame._verbs.verdicts import CAUSES, DEFINED
@@ -111,11 +111,14 @@ def plot_fit(source: Source, y: Any, *, x: Any, **arguments: Any) -> Figure:
         raise ValueError("pred and x must each be one column in plot.fit. Try plot.compare.")
     state = query.reduce(selection, score_layout(1, query.weighted, query.has_baseline))
     with np.errstate(all="ignore"):
-        scores = Scores(query, state.moments)
-        r2, means = scores.r2(1), state.moments.mean(state.moments.layout.y).floats()
-        sums = np.where(scores.n > 0, [scores.ss_res(1).floats(), scores.ss_tot.floats()], np.nan)
+        scores = Scores(query, state.sums)
+        r2, means = (
+            scores.r2(1),
+            np.zeros(len(state)) if query.has_baseline else rounded(state.sums.mean(column(0))),
+        )
+        sums = np.where(scores.n > 0, [rounded(scores.ss_res(1)), rounded(scores.ss_tot)], np.nan)
     groups = np.argsort(r2, kind="stable")[:_MOST_GROUPS]
-    keys = query.take(state.keys, groups) if state.keys else []
+    keys = state.keys.take(groups)
     sampler = Sampler(reader, keys, scores.n[groups], ticks_a_day(reader, rows.sample))
     points = rows.reduce(sampler.step, np.concatenate)
 
@@ -128,7 +131,7 @@ def plot_fit(source: Source, y: Any, *, x: Any, **arguments: Any) -> Figure:
     figure = new_figure(10, height, title)
     centre, dense = "baseline" if query.has_baseline else "mean", False
     grid = figure.add_gridspec(max(len(groups), 1))
-    names = group_labels(query, state.keys, groups)
+    names = group_labels(state.keys, groups)
     for at, (group, name) in enumerate(zip(groups, names, strict=True)):
         own = points[points[:, PANEL] == at]
         if not query.has_baseline:

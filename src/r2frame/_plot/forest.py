@@ -12,7 +12,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import StrMethodFormatter
 from matplotlib.typing import ColorType
 
-from r2frame._engine.machine.jit import Array
+from r2frame._engine import Array
 from r2frame._plot.canvas import BLUE, DARK, GREY, ORANGE, add_legend, new_figure
 from r2frame._verbs.verdicts import CAUSES
 

@@ -1,17 +1,14 @@
 """Read the rows that `plot.fit` draws: all of a small group, and a sample of a large one."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
-from r2frame._engine.data.columns import from_arrow
-from r2frame._engine.data.reading import to_floats
-from r2frame._engine.keys.grouping import Grouping, only_code
-from r2frame._engine.machine.jit import Array
-from r2frame._verbs.fit.matching import Keys, match
-from r2frame._verbs.query import Query
+from r2frame._engine import Array, Grouping, from_arrow, to_floats
+from r2frame._verbs.binding import Query
+from r2frame._verbs.fit.matching import match
+from r2frame._verbs.keys import Keys
 from r2frame._verbs.source import Batch, Series
 
 SAMPLE = 200_000
@@ -38,7 +35,7 @@ class Sampler:
     """Reduces batches to arrays indexed [row, field], with times as days since 1970."""
 
     query: Query
-    keys: Sequence[Series]
+    keys: Keys
     """Of the groups that have a panel."""
     sizes: Array
     day: float | None
@@ -47,12 +44,9 @@ class Sampler:
         """Each row's panel, or -1."""
         if not self.keys or not rows:
             return np.zeros(rows, np.int8)
-        query, host = self.query, self.query.host
-        keys, columns, _ = query.group_rows(batch)
-        grouping = Grouping(columns, rows, only_code)
-        found = Keys(host, query.take(keys, grouping.first_rows()))
-        panels = match(Keys(host, self.keys), found, query.names["by"])
-        return grouping.spread(panels.astype(np.int8))
+        grouping = Grouping(self.query.keys(batch), rows)
+        groups = grouping.row_groups()
+        return match(self.keys, grouping.keys).astype(np.int8).take(groups)
 
     def _x(self, series: Series) -> Array:
         host = self.query.host
@@ -66,7 +60,9 @@ class Sampler:
         panels = self._panels(batch, rows)
         chances = np.append(SAMPLE / np.maximum(self.sizes, 1), 0).astype(np.float32)
         kept = np.flatnonzero(np.random.default_rng(0).random(rows, np.float32) < chances[panels])
-        batch = {role: query.take(own, kept) for role, own in batch.items() if role != "by"}
+        batch = {
+            r: [query.host.take(s, kept) for s in own] for r, own in batch.items() if r != "by"
+        }
         x = batch.pop("x", None)
         y, pred, *others = map(to_floats, query.values(batch))
         baseline = others[0] if query.has_baseline else np.zeros(len(kept))

@@ -6,13 +6,11 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from r2frame._engine.keys.sorting import Segments
-from r2frame._engine.sums.moments import merge
 from r2frame._plot.canvas import group_labels, key_names, label
 from r2frame._plot.forest import Estimates, forest
 from r2frame._verbs.arguments import confidence_level
+from r2frame._verbs.binding import bind
 from r2frame._verbs.check import require_repeatable
-from r2frame._verbs.query import bind
 from r2frame._verbs.report import interval, report_layout
 from r2frame._verbs.score import Scores
 from r2frame._verbs.source import Source
@@ -30,7 +28,7 @@ def plot_segments(source: Source, y: Any, *, confidence: Any, **arguments: Any) 
     with np.errstate(all="ignore"):
         units = Units(query, state)
         scores = units.scores
-        overall = Scores(query, merge([scores.moments], Segments.whole(len(scores.n))))
+        overall = Scores(query, units.state.roll_up([])[0].sums)
         for model, name in zip(scores.models, query.names["pred"], strict=True):
             r2, pooled = scores.r2(model), overall.r2(model)[0]
             ends = interval(units, model, r2, level)
@@ -47,5 +45,5 @@ def plot_segments(source: Source, y: Any, *, confidence: Any, **arguments: Any) 
                 )
             )
     title = f"R² of {label(query.names['y'][0])} by {key_names(query)}"
-    names = partial(group_labels, query, units.keys)
+    names = partial(group_labels, units.keys)
     return forest(models, names, title=title, quantity="R²", confidence=level)

@@ -1,17 +1,17 @@
 """`check`: a gate that passes only if every judged group is known to be good enough."""
 
-from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from r2frame._engine.machine.jit import Array
-from r2frame._engine.sums.layout import LACKING, NO_TARGET
+from r2frame._engine import Array, Count
 from r2frame._verbs.arguments import counted, number, whole_number
-from r2frame._verbs.query import Groups, Query, bind
+from r2frame._verbs.binding import Query, bind
+from r2frame._verbs.keys import Keys
 from r2frame._verbs.score import Scores, score_layout
-from r2frame._verbs.source import Labels, Series, Source, Table
+from r2frame._verbs.source import Labels, Source, Table
+from r2frame._verbs.state import State
 from r2frame._verbs.tables import keyed
 from r2frame._verbs.verdicts import CAUSES, DEFINED
 from r2frame.errors import CheckError
@@ -29,14 +29,13 @@ def require_repeatable(source: Source, verb: str) -> None:
         )
 
 
-def describe_keys(query: Query, keys: Sequence[Series], rows: Array) -> list[str]:
+def describe_keys(keys: Keys, rows: Array) -> list[str]:
     """Some groups' keys, as in `region='north', day=2024-01-31`."""
-    names: list[Hashable] = query.names["by"]
-    values = [query.host.to_list(series) for series in query.take(keys, rows)]
+    values = list(map(keys.host.to_list, keys.take(rows).series))
     return [
         ", ".join(
             f"{name}={key[row]!r}" if isinstance(key[row], str) else f"{name}={key[row]}"
-            for name, key in zip(names, values, strict=True)
+            for name, key in zip(keys.names, values, strict=True)
         )
         for row in range(len(rows))
     ]
@@ -52,11 +51,11 @@ class _Limits:
 class _Judgement:
     """The failures, one per group and model, in the order of a result's rows."""
 
-    def __init__(self, query: Query, state: Groups, limits: _Limits) -> None:
+    def __init__(self, query: Query, state: State, limits: _Limits) -> None:
         self._query, self._keys, self._limits = query, state.keys, limits
-        self._scores = scores = Scores(query, state.moments)
-        self._known = scores.n + scores.n_dropped - state.moments.count(NO_TARGET)
-        self._lacking = state.moments.count(LACKING)
+        self._scores = scores = Scores(query, state.sums)
+        self._known = scores.n + scores.n_dropped - state.sums.count(Count.NO_TARGET)
+        self._lacking = state.sums.count(Count.LACKING)
         self._gaps = self._lacking / self._known > limits.max_missing
         r2 = np.column_stack([scores.r2(model) for model in scores.models])
         cause = np.column_stack([scores.cause(model) for model in scores.models])
@@ -80,7 +79,7 @@ class _Judgement:
         }
         if query.several:
             columns = {"prediction": Labels(query.names["pred"], self._models), **columns}
-        return keyed(query.names["by"], query.take(self._keys, groups), columns)
+        return keyed(self._keys.take(groups), columns)
 
     def message(self) -> str:
         names, limits = self._query.names, self._limits
@@ -95,7 +94,7 @@ class _Judgement:
             title += f" in {len(np.unique(self._groups)):,} of {counted(self._n_judged, 'group')}"
         worst = np.argsort(self._r2, kind="stable")
         shown, rest = worst[:_SHOWN], worst[_SHOWN:]
-        places = describe_keys(self._query, self._keys, self._groups[shown])
+        places = describe_keys(self._keys, self._groups[shown])
         lines = [f"{title} (at_least={limits.at_least:.15g}):", *map(self._line, shown, places)]
         if len(rest):
             counts = zip(_REASONS, np.bincount(self._reasons[rest]), strict=False)

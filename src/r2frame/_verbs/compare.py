@@ -6,39 +6,35 @@ from typing import Any
 
 import numpy as np
 
-from r2frame._engine.machine.jit import Array
-from r2frame._engine.sums.layout import ADD, MULTIPLY, SUBTRACT, Layout
-from r2frame._engine.sums.scaled import Scaled
+from r2frame._engine import Array, Layout, Sum, column, rounded, total
 from r2frame._verbs.arguments import confidence_level, one_of
+from r2frame._verbs.binding import Query, bind
 from r2frame._verbs.distributions import t_p_value, t_quantile
-from r2frame._verbs.query import Groups, Query, bind
-from r2frame._verbs.score import Scores, new_layout
+from r2frame._verbs.score import Scores, deviation, error, extended_layout
 from r2frame._verbs.source import Labels, Selection, Source, Table
+from r2frame._verbs.state import State
 from r2frame._verbs.tables import long_table
-from r2frame._verbs.units import Units, add_unit_sums
+from r2frame._verbs.units import Units, unit_sums
 from r2frame._verbs.verdicts import CAUSES, DEFINED, ROUNDING
 
 _VERDICTS = (*CAUSES, "no clear difference", "better", "worse", "reference")
 _UNCLEAR, _BETTER, _WORSE, _REFERENCE = range(DEFINED, DEFINED + 4)
-_UNDERFLOW = 1e-200
-"""Gains whose squares add up to less than this need a smaller unit than SSres."""
 
 
-def _gain(layout: Layout, reference: int, model: int) -> int:
+def _gain(reference: int, model: int) -> Sum:
     """The fall in squared error, as (a - b)(a + b), which is exact for near-equal models."""
-    both = layout.combine(layout.error(reference), ADD, layout.error(model))
-    return layout.combine(layout.combine(reference, SUBTRACT, model), MULTIPLY, both)
+    return total((column(reference) - column(model)) * (error(reference) + error(model)))
 
 
 @lru_cache
 def _layout(
     n_models: int, weighted: bool, baseline: bool, clustered: bool, reference: int
 ) -> Layout:
-    layout = new_layout(n_models, weighted, baseline)
-    for model in range(1, n_models + 1):
-        if model != reference:
-            add_unit_sums(layout, (_gain(layout, reference, model),), baseline, clustered)
-    return layout
+    gains = [_gain(reference, model) for model in range(1, n_models + 1) if model != reference]
+    sums = [
+        own for gain in gains for own in unit_sums(gain, deviation(n_models, baseline), clustered)
+    ]
+    return extended_layout(n_models, weighted, baseline, sums)
 
 
 def _rank(scores: Scores, model: int) -> Array:
@@ -46,8 +42,22 @@ def _rank(scores: Scores, model: int) -> Array:
     own, rank = scores.ss_res(model), np.ones(len(scores.n), np.int64)
     for other in scores.models:
         if other != model:
-            rank += scores.ss_res(other).over(own) < 1 - ROUNDING
+            rank += scores.ss_res(other) < own * (1 - ROUNDING)
     return rank
+
+
+def _fieller(a: Array, b: Array, c: Array, gain: Array, clear: Array) -> tuple[Array, Array]:
+    """The ends of the stretch around `gain` where x, the distance from it, has ax² + 2bx <= c.
+
+    Unless a > 0 it is open on one side, and on both if it would leave out a 0 that is not `clear`.
+    """
+    root = np.sqrt(b * b + a * c)
+    near = np.where(c > 0, c / (root + np.abs(b)), 0.0)
+    far = np.where(a > 0, (root + np.abs(b)) / a, np.inf)
+    low, high = gain - np.where(b > 0, far, near), gain + np.where(b > 0, near, far)
+    boundless = (a <= 0) & (np.isnan(root) | (~clear & ((low > 0) | (high < 0))))
+    low, high = np.where(boundless, -np.inf, low), np.where(boundless, np.inf, high)
+    return np.where(c == 0, gain, low), np.where(c == 0, gain, high)
 
 
 def _adjusted(p_values: Array, method: str | None) -> Array:
@@ -79,41 +89,40 @@ class Comparison:
             query.n_models, query.weighted, query.has_baseline, clustered, self.reference
         )
 
-    def _difference(self, units: Units, model: int) -> tuple[Array, Array, Array]:
-        """A model's R² less the reference's, its standard error, and their ratio."""
-        scores = units.scores
+    def _difference(self, units: Units, model: int) -> dict[str, Array]:
+        """A model's R² less the reference's: the paired t test, and Fieller's interval."""
+        scores, count = units.scores, units.count
         if model == self.reference:
-            untested = np.full(len(scores.n), np.nan)
-            return np.zeros(len(scores.n)), untested, untested
-        factor = _gain(scores.moments.layout, self.reference, model)
-        gain = scores.moments.sum(factor)
-        scale = scores.ss_res(model) + scores.ss_res(self.reference)
-        sums = units.sums((factor,), scale)
-        if (faint := (sums[0] < _UNDERFLOW) & (gain.fraction != 0)).any():
-            scale = scale.where(~faint) + Scaled(np.abs(gain.fraction), gain.exponent).where(faint)
-            sums = units.sums((factor,), scale)
-        ratio = gain.over(scale)
-        se = np.where(scale.fraction == 0, 0.0, units.standard_error(sums, ratio))
-        t = np.where((gain.fraction == 0) & (se == 0), 0.0, ratio / se)
-        return gain.over(scores.ss_tot), se * scale.over(scores.ss_tot), t
+            untested = dict.fromkeys(
+                ("se", "ci_low", "ci_high", "p_value"), np.full(len(count), np.nan)
+            )
+            return {"delta": np.zeros(len(count)), **untested}
+        amount = _gain(self.reference, model)
+        scale = units.size(amount, scores.ss_res(model) + scores.ss_res(self.reference))
+        gain, shares = rounded(scores.sums[amount] / scale), units.shares(amount, scale)
+        spread = np.maximum(shares.uu - gain**2 / count, 0) * count / (count - 1)
+        p_value = t_p_value(np.where(gain == 0, 0.0, gain / np.sqrt(spread)), count - 1.0)
+        se, quantile = units.standard_error(shares, gain), t_quantile(self.confidence, count - 1.0)
+        bound = quantile**2 * count / (count - 1)
+        a, b = 1 + bound * (1 / count - shares.tt), bound * (shares.ut - gain * shares.tt)
+        low, high = _fieller(a, b, (quantile * se) ** 2, gain, p_value < 1 - self.confidence)
+        in_r2 = {"delta": gain, "se": se, "ci_low": low, "ci_high": high}
+        unit = rounded(scale / scores.ss_tot)
+        return {
+            name: np.where(np.isinf(own) | (own == 0), own, own * unit)
+            for name, own in in_r2.items()
+        } | {"p_value": p_value}
 
     def models(self, units: Units) -> list[dict[str, Any]]:
         """Each model's result columns."""
-        scores, df = units.scores, units.count - 1.0
+        scores = units.scores
         models = [scores.columns(model) for model in scores.models]
         undefined = np.isnan([columns["r2"] for columns in models])
-        quantile = t_quantile(self.confidence, df)
         for model, columns in zip(scores.models, models, strict=True):
             either = undefined[model - 1] | undefined[self.reference - 1]
-            delta, se, t = np.where(either, np.nan, self._difference(units, model))
-            columns |= {
-                "rank": np.ma.masked_array(_rank(scores, model), undefined[model - 1]),
-                "delta": delta,
-                "se": se,
-                "ci_low": delta - quantile * se,
-                "ci_high": delta + quantile * se,
-                "p_value": t_p_value(t, df),
-            }
+            columns["rank"] = np.ma.masked_array(_rank(scores, model), undefined[model - 1])
+            for name, values in self._difference(units, model).items():
+                columns[name] = np.where(either, np.nan, values)
 
         adjusted = _adjusted(np.array([columns["p_value"] for columns in models]), self.adjust)
         for model, columns, p in zip(scores.models, models, adjusted, strict=True):
@@ -148,7 +157,7 @@ def compare(source: Source, y: Any, **arguments: Any) -> Any:
     comparison, selection = bind_comparison(source, y, **arguments)
     query = comparison.query
 
-    def finish(state: Groups) -> Table:
+    def finish(state: State) -> Table:
         units = Units(query, state)
         return long_table(query, units.keys, comparison.models(units))
 

@@ -6,8 +6,7 @@ from functools import lru_cache
 import numpy as np
 import scipy  # which loads scipy.special only on first use
 
-from r2frame._engine.machine.jit import Array
-from r2frame._engine.machine.threads import for_each_morsel
+from r2frame._engine import Array, for_each_morsel
 
 _MANY = 512
 _SMOOTH_DF = 8

@@ -5,16 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from r2frame._engine.machine.jit import Array
-from r2frame._engine.sums.layout import Layout
-from r2frame._engine.sums.scaled import Scaled
+from r2frame._engine import Array, Layout, Number, centred, column, rounded, select, total
 from r2frame._verbs.arguments import confidence_level, whole_number
+from r2frame._verbs.binding import Query, bind
 from r2frame._verbs.distributions import t_quantile
-from r2frame._verbs.query import Groups, Query, bind
-from r2frame._verbs.score import Scores, new_layout
+from r2frame._verbs.score import Scores, Y, deviation, error, extended_layout, squares
 from r2frame._verbs.source import Source, Table
+from r2frame._verbs.state import State
 from r2frame._verbs.tables import long_table
-from r2frame._verbs.units import Units, add_unit_sums
+from r2frame._verbs.units import Units, unit_sums
 from r2frame._verbs.verdicts import Bands
 
 _FEWEST_UNITS = 3
@@ -22,13 +21,12 @@ _FEWEST_UNITS = 3
 
 @lru_cache
 def _layout(n_models: int, weighted: bool, baseline: bool, clustered: bool) -> Layout:
-    layout = new_layout(n_models, weighted, baseline)
+    y, sums = centred(Y), []
     for model in range(1, n_models + 1):
-        pred, error = layout.centre(model), layout.centre(layout.error(model))
-        for pair in ((pred, pred), (pred, layout.y), (pred, error), (error, error)):
-            layout.add(*pair)
-        add_unit_sums(layout, (layout.error(model),) * 2, baseline, clustered)
-    return layout
+        pred, miss = centred(column(model)), centred(error(model))
+        sums += [squares(y), squares(pred), total(pred, y), total(pred, miss), squares(miss)]
+        sums += unit_sums(squares(error(model)), deviation(n_models, baseline), clustered)
+    return extended_layout(n_models, weighted, baseline, sums)
 
 
 def report_layout(query: Query) -> Layout:
@@ -38,54 +36,48 @@ def report_layout(query: Query) -> Layout:
 def interval(units: Units, model: int, r2: Array, confidence: float) -> dict[str, Array]:
     """The delta method on log(1 - R²)."""
     scores = units.scores
-    ss_res, error = scores.ss_res(model), scores.moments.layout.error(model)
-    sums = units.sums((error, error), ss_res)
-    df = np.maximum(1, 1 / np.maximum(sums[0], sums[2]) - 1)
-    reach = np.exp(t_quantile(confidence, df) * units.standard_error(sums, 1.0))
-    reach[ss_res.fraction == 0] = 1
-    loss = np.where(
-        np.isnan(r2) | (units.count < _FEWEST_UNITS), np.nan, ss_res.over(scores.ss_tot)
-    )
+    ss_res = scores.ss_res(model)
+    shares = units.shares(squares(error(model)), ss_res)
+    df = np.maximum(1, 1 / np.maximum(shares.uu, shares.tt) - 1)
+    reach = np.exp(t_quantile(confidence, df) * units.standard_error(shares, 1.0))
+    reach[ss_res == 0] = 1
+    undefined = np.isnan(r2) | (units.count < _FEWEST_UNITS)
+    loss = np.where(undefined, np.nan, rounded(ss_res / scores.ss_tot))
     return {"ci_low": 1 - loss * reach, "ci_high": 1 - loss / reach}
 
 
 def _anatomy(scores: Scores, model: int, r2: Array) -> dict[str, Array]:
-    moments, layout, ss_tot = scores.moments, scores.moments.layout, scores.ss_tot
-    y, pred, error = layout.y, layout.centre(model), layout.centre(layout.error(model))
-    y_spread, pred_spread = moments.spread(y, y), moments.spread(pred, pred)
-    error_spread, shared = moments.spread(error, error), moments.spread(pred, y)
-    varies = pred_spread.fraction != 0
-    explained = (shared * shared / pred_spread).where(varies)
+    sums, ss_res, ss_tot = scores.sums, scores.ss_res(model), scores.ss_tot
+    y, pred, miss = centred(Y), centred(column(model)), centred(error(model))
+    y_spread, pred_spread, miss_spread = (sums[squares(factor)] for factor in (y, pred, miss))
+
+    def along_pred(co_moment: Number) -> Number:
+        return select(pred_spread != 0, co_moment * co_moment / pred_spread, 0.0)
 
     # σ_pred - ρσ_y is cov(pred, error) / σ_pred. The noise is what a line in pred leaves of y,
     # and equally of the error: the smaller of those two loses fewer digits.
-    misfit = moments.spread(pred, error)
-    scale = (misfit * misfit / pred_spread).where(varies)
-    noise = np.where(
-        error_spread.over(y_spread) < 1,
-        (error_spread - scale).over(ss_tot),
-        (y_spread - explained).over(ss_tot),
-    )
-    ss_res, weight, bias = scores.ss_res(model), moments.sum(), moments.mean(error)
+    explained, scale = along_pred(sums[total(pred, y)]), along_pred(sums[total(pred, miss)])
+    noise = select(miss_spread < y_spread, miss_spread - scale, y_spread - explained)
+    bias = sums.mean(error(model))
 
-    def defined(values: Array) -> Array:
-        return np.where(np.isnan(r2), np.nan, values)
+    def defined(values: Number) -> Array:
+        return np.where(np.isnan(r2), np.nan, rounded(values))
 
-    def known(values: Array, squares: Scaled = ss_res) -> Array:
-        """These outlast an undefined score, but not an infinity among the rows of `squares`."""
-        return np.where((scores.n > 0) & np.isfinite(squares.fraction), values, np.nan)
+    def known(values: Number, witness: Number = ss_res) -> Array:
+        """These outlast an undefined score, but not an infinity among the rows of `witness`."""
+        return np.where((scores.n > 0) & np.isfinite(witness), rounded(values), np.nan)
 
     return {
-        "r2_corr": defined(np.minimum(explained.over(y_spread), 1)),
-        "mean_y": known(moments.mean(y).floats(), y_spread),
-        "ss_res": known(ss_res.floats()),
-        "ss_tot": known(ss_tot.floats(), ss_tot),
-        "rmse": known((ss_res / weight).root()),
-        "bias": known(bias.floats()),
-        "loss_bias": defined((weight * bias * bias).over(ss_tot)),
-        "loss_scale": defined(scale.over(ss_tot)),
-        "loss_noise": defined(np.maximum(noise, 0)),
-        "error_share": known(ss_res.over(ss_res.where(np.isfinite(ss_res.fraction)).total())),
+        "r2_corr": defined(np.minimum(explained / y_spread, 1)),
+        "mean_y": known(sums.mean(Y), y_spread),
+        "ss_res": known(ss_res),
+        "ss_tot": known(ss_tot, ss_tot),
+        "rmse": known(np.sqrt(ss_res / sums.weight)),
+        "bias": known(bias),
+        "loss_bias": defined(sums.weight * bias * bias / ss_tot),
+        "loss_scale": defined(scale / ss_tot),
+        "loss_noise": defined(np.maximum(noise / ss_tot, 0)),
+        "error_share": known(ss_res / select(np.isfinite(ss_res), ss_res, 0.0).sum()),
     }
 
 
@@ -107,7 +99,7 @@ def report(
             columns["adj_r2"] = np.where(df > 0, 1 - (1 - r2) * (scores.n - 1) / df, np.nan)
         return columns | anatomy | {"verdict": words.verdicts(r2, scores.cause(model))}
 
-    def finish(state: Groups) -> Table:
+    def finish(state: State) -> Table:
         units = Units(query, state)
         return long_table(query, units.keys, [describe(units, m) for m in units.scores.models])
 

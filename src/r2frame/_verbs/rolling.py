@@ -9,15 +9,17 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from r2frame._engine.data.columns import Column, from_arrow
-from r2frame._engine.data.reading import to_floats
-from r2frame._engine.keys.arranging import Arrangement, arrange
-from r2frame._engine.keys.sorting import sort_words
-from r2frame._engine.keys.words import Packing
-from r2frame._engine.machine.jit import Array
-from r2frame._engine.windows import rolling_scores
+from r2frame._engine import (
+    Array,
+    Column,
+    Grouping,
+    from_arrow,
+    normalize,
+    rolling_scores,
+    sort_rows,
+)
 from r2frame._verbs.arguments import whole_number
-from r2frame._verbs.query import Query, bind, count_bad_weights
+from r2frame._verbs.binding import Query, bind
 from r2frame._verbs.source import Batch, Source
 from r2frame.errors import ColumnError
 
@@ -63,32 +65,21 @@ def _clock(query: Query, batch: Batch) -> tuple[Column, int]:
     )
 
 
-def _arrange(
-    query: Query, batch: Batch, clock: Column | None, rows: int
-) -> tuple[Arrangement, Array | None]:
-    """Rows by group and then by time, and their times."""
+def _order(query: Query, batch: Batch, clock: Column | None) -> tuple[Array | None, Array | None]:
+    """The rows to score by time, unless that is all as they stand, and all rows' times."""
     order = times = None
     skipped = np.zeros(0, np.bool_)
     if clock is not None:
-        words = Packing([clock]).all_words()
-        times, skipped = words[:, -1], query.host.is_missing(batch["order_by"][0])
-        if words.shape[1] > 1 or (times[1:] < times[:-1]).any():
-            order = sort_words(words).order
+        words = normalize(clock)
+        times, skipped = words[-1], query.host.is_missing(batch["order_by"][0])
+        if len(words) > 1 or (times[1:] < times[:-1]).any():
+            order = sort_rows([clock]).order
     if query.drop_missing_keys:
-        absent = ~query.has_all_keys(batch["by"])
+        absent = query.keys(batch).is_missing()
         skipped = skipped | absent if len(skipped) else absent
     if skipped.any():
         order = (~skipped).nonzero()[0] if order is None else order[~skipped[order]]
-    return arrange(query.key_columns(batch["by"]), rows, order), times
-
-
-def _count_faults(query: Query, values: list[Column]) -> Array:
-    faults = np.zeros(len(values) + 1, np.int64)
-    if query.missing == "raise":
-        faults[:-1] = [np.count_nonzero(np.isnan(to_floats(column))) for column in values]
-    if query.weighted:
-        faults[-1] = count_bad_weights(to_floats(values[-1]))
-    return faults
+    return order, times
 
 
 def rolling(source: Source, y: Any, *, window: Any, min_n: Any, **arguments: Any) -> Any:
@@ -111,7 +102,7 @@ def rolling(source: Source, y: Any, *, window: Any, min_n: Any, **arguments: Any
 
     batch, clock = selection.sample, None
     values = query.values(batch)
-    query.refuse_faults(_count_faults(query, values))
+    query.refuse_faults(query.faults(values))
     if length:
         clock, tick = _clock(query, batch)
         span = ceil(length / tick)
@@ -120,9 +111,7 @@ def rolling(source: Source, y: Any, *, window: Any, min_n: Any, **arguments: Any
 
     scores = np.empty(0)
     if rows := len(values[0]):
-        groups, times = _arrange(query, batch, clock, rows)
-        times = times if length else None
-        baseline = values[2] if query.has_baseline else None
-        columns = [*values[:2], baseline, values[-1] if query.weighted else None]
-        scores = rolling_scores(columns, groups, times, span or rows, min(query.min_n, rows + 1))
+        (order, times), grouping = _order(query, batch, clock), Grouping(query.keys(batch), rows)
+        extent = (times if length else None, span or rows, min(query.min_n, rows + 1))
+        scores = rolling_scores(values, query.weighted, grouping, order, *extent)
     return source.aligned([("rolling_r2", scores)])["rolling_r2"]

@@ -1,65 +1,92 @@
 """`score`: R² = 1 - SSres / SStot. The other verbs build on `Scores`."""
 
 import warnings
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
-from r2frame._engine.data.columns import from_numpy
-from r2frame._engine.machine.jit import Array
-from r2frame._engine.sums.layout import DROPPED, USED, Layout
-from r2frame._engine.sums.moments import Moments, scan
-from r2frame._engine.sums.scaled import Scaled
+from r2frame._engine import (
+    Array,
+    ArrayKeys,
+    Factor,
+    Grouping,
+    Layout,
+    Number,
+    Sum,
+    Sums,
+    centred,
+    column,
+    rounded,
+    total,
+)
 from r2frame._verbs.arguments import counted
-from r2frame._verbs.query import Groups, Query, bind
+from r2frame._verbs.binding import Query, bind
 from r2frame._verbs.source import Batch, Source, Table
+from r2frame._verbs.state import State
 from r2frame._verbs.tables import long_table
 from r2frame._verbs.verdicts import CAUSES, causes
 from r2frame.errors import UndefinedScoreWarning
 
-
-def new_layout(n_models: int, weighted: bool, baseline: bool, count_causes: bool = False) -> Layout:
-    """The sums of a score. Models are columns 1 to `n_models`, and a baseline is the next."""
-    layout = Layout(1 + n_models + baseline, weighted, count_causes)
-    for column in range(1, 1 + n_models + baseline):
-        layout.add(layout.error(column), layout.error(column))
-    return layout
+Y = column(0)
 
 
-score_layout = lru_cache(new_layout)
+@lru_cache(1024)
+def error(model: int) -> Factor:
+    """Models are columns 1 and on."""
+    return column(model) - Y
 
 
-def squared_errors(moments: Moments, column: int) -> Scaled:
-    error = moments.layout.error(column)
-    return moments.sum(error, error)
+def deviation(n_models: int, baseline: bool) -> Factor:
+    """What SStot sums the squares of. A baseline is the column after the models."""
+    return error(n_models + 1) if baseline else centred(Y)
+
+
+@lru_cache(1024)
+def squares(factor: Factor) -> Sum:
+    return total(factor, factor)
+
+
+def extended_layout(
+    n_models: int, weighted: bool, baseline: bool, sums: Iterable[Sum], count_causes: bool = False
+) -> Layout:
+    """The sums of a score, and some others."""
+    errors = [squares(error(model)) for model in range(1, n_models + 1)]
+    own = [squares(deviation(n_models, baseline)), *errors, *sums]
+    return Layout(1 + n_models + baseline, weighted, own, count_causes)
+
+
+@lru_cache
+def score_layout(
+    n_models: int, weighted: bool, baseline: bool, count_causes: bool = False
+) -> Layout:
+    return extended_layout(n_models, weighted, baseline, [], count_causes)
 
 
 class Scores:
     """Each model's R² in each group. Models count from 1, as their columns do."""
 
-    def __init__(self, query: Query, moments: Moments) -> None:
-        self.moments, self.models = moments, range(1, query.n_models + 1)
-        self.n, self.n_dropped = moments.count(USED), moments.count(DROPPED)
+    def __init__(self, query: Query, sums: Sums) -> None:
+        self.sums, self.models = sums, range(1, query.n_models + 1)
+        self.n, self.n_dropped = sums.n, sums.count()
         self.too_few = self.n < query.min_n
-        if query.has_baseline:
-            self.ss_tot = squared_errors(moments, query.n_models + 1)
-        else:
-            self.ss_tot = moments.spread(moments.layout.y, moments.layout.y)
+        self.deviation = deviation(query.n_models, query.has_baseline)
+        self.ss_tot: Number = sums[squares(self.deviation)]
 
-    def ss_res(self, model: int) -> Scaled:
-        return squared_errors(self.moments, model)
+    def ss_res(self, model: int) -> Number:
+        return self.sums[squares(error(model))]
 
     def finite(self, model: int) -> Array:
-        finite: Array = np.isfinite(self.ss_res(model).fraction + self.ss_tot.fraction)
+        finite: Array = np.isfinite(self.ss_res(model)) & np.isfinite(self.ss_tot)
         return finite
 
     def cause(self, model: int) -> Array:
-        return causes(self.too_few, self.finite(model), self.ss_tot.fraction == 0)
+        return causes(self.too_few, self.finite(model), self.ss_tot == 0)
 
     def r2(self, model: int) -> Array:
-        r2 = 1 - self.ss_res(model).over(self.ss_tot)
-        r2[self.too_few | ~self.finite(model) | (self.ss_tot.fraction == 0)] = np.nan
+        r2: Array = 1 - rounded(self.ss_res(model) / self.ss_tot)
+        r2[self.too_few | ~self.finite(model) | (self.ss_tot == 0)] = np.nan
         return r2
 
     def columns(self, model: int) -> dict[str, Any]:
@@ -68,17 +95,13 @@ class Scores:
 
 def score_runs(query: Query, batch: Batch, lengths: Array) -> Array:
     """One model's score in each of some consecutive runs of rows."""
-    layout, filled = score_layout(1, query.weighted, query.has_baseline), lengths > 0
-    runs = (
-        [from_numpy(np.repeat(np.arange(len(lengths), dtype=np.uint32), lengths))]
-        if len(lengths) > 1
-        else []
-    )
-    moments, _, faults = scan(layout, query.values(batch), runs)
-    query.refuse_faults(faults)
+    layout, values = score_layout(1, query.weighted, query.has_baseline), query.values(batch)
+    runs = [np.arange(len(lengths), dtype=np.uint32).repeat(lengths)] if len(lengths) > 1 else []
+    state = query.state(layout, values, Grouping(ArrayKeys(runs), len(values[0])))
+    query.refuse_faults(state.faults)
     r2 = np.full(len(lengths), np.nan)
     with np.errstate(all="ignore"):
-        r2[filled] = Scores(query, moments).r2(1)
+        r2[lengths > 0] = Scores(query, state.sums).r2(1)
     return r2
 
 
@@ -88,15 +111,15 @@ def score(source: Source, y: Any, **arguments: Any) -> Any:
     grouped = query.names["by"] or arguments["by"] is not None
     if grouped or query.several or source.lazy:
 
-        def finish(groups: Groups) -> Table:
-            scores = Scores(query, groups.moments)
-            return long_table(query, groups.keys, [scores.columns(m) for m in scores.models])
+        def finish(state: State) -> Table:
+            scores = Scores(query, state.sums)
+            return long_table(query, state.keys, [scores.columns(m) for m in scores.models])
 
         return query.frame(selection, layout, finish)
 
-    moments = query.reduce(selection, layout).moments
+    sums = query.reduce(selection, layout).sums
     with np.errstate(all="ignore"):
-        scores = Scores(query, moments)
+        scores = Scores(query, sums)
         r2 = float(scores.r2(1)[0])
         if r2 != r2:
             warnings.warn(

@@ -7,8 +7,7 @@ from typing import Any, TypeVar
 
 import pyarrow as pa
 
-from r2frame._engine.data.columns import Column
-from r2frame._engine.machine.jit import Array
+from r2frame._engine import Array, Column
 
 Series = Any
 """One column, in its host's own type."""
@@ -29,6 +28,8 @@ class Labels:
 
 class Host(ABC):
     """Operations on one library's series and frames. Hosts hold no state."""
+
+    name: str
 
     @abstractmethod
     def values(self, series: Series, name: Hashable) -> Column:

@@ -4,84 +4,77 @@ Each unit has a share T of its group's SStot, and an amount U of something else:
 error, or one model's gain over another. Standard errors need only ΣU², ΣUT and ΣT².
 """
 
-from math import comb
+from typing import NamedTuple
 
 import numpy as np
 
-from r2frame._engine.machine.jit import Array
-from r2frame._engine.sums import moments as engine
-from r2frame._engine.sums.layout import USED, Layout
-from r2frame._engine.sums.scaled import Scaled
-from r2frame._verbs.query import Groups, Query
-from r2frame._verbs.score import Scores, squared_errors
-
-Amount = tuple[int, ...]
-"""The factors whose product is a row's U before weighting."""
+from r2frame._engine import Array, Factor, Number, Sum, rounded, select, total
+from r2frame._verbs.binding import Query
+from r2frame._verbs.score import Scores, Y, squares
+from r2frame._verbs.state import State
 
 
-def _deviation(layout: Layout, baseline: bool) -> int:
-    return layout.error(layout.n_columns - layout.weighted - 1) if baseline else layout.y
+class Shares(NamedTuple):
+    uu: Array
+    ut: Array
+    tt: Array
 
 
-def add_unit_sums(layout: Layout, amount: Amount, baseline: bool, clustered: bool) -> None:
-    layout.add(*amount)
-    if not clustered:
-        share = (_deviation(layout, baseline),) * 2
-        for factors in (amount + amount, amount + share, share + share):
-            layout.add(*factors, weight_power=2)
+def _by_row(a: Sum, b: Sum) -> Sum:
+    """The sum of the products of what each row adds to two sums."""
+    return total(*a.factors, *b.factors, weight_power=2)
+
+
+def unit_sums(amount: Sum, deviation: Factor, clustered: bool) -> list[Sum]:
+    """What a layout needs for `Units.shares` of an amount."""
+    share = squares(deviation)
+    pairs = [] if clustered else [(amount, amount), (amount, share), (share, share)]
+    return [amount, *(_by_row(*pair) for pair in pairs)]
 
 
 class Units:
     """The groups of a state whose last key may be a cluster, and sums over their units."""
 
-    def __init__(self, query: Query, state: Groups) -> None:
-        self._baseline, self._clustered = query.has_baseline, bool(query.names["cluster"])
-        if not self._clustered:
-            self.keys, self.scores = state.keys, Scores(query, state.moments)
-            self.count, self._tt = self.scores.n, self._row_sum((), 2, self.scores.ss_tot)
+    def __init__(self, query: Query, state: State) -> None:
+        self._cells = cells = state.sums if query.names["cluster"] else None
+        if cells is not None:
+            state, members = state.roll_up(range(len(state.keys) - 1))
+            self._group = members.group_of_item()
+        self.state, self.keys, self.scores = state, state.keys, Scores(query, state.sums)
+        self._share, ss_tot = squares(self.scores.deviation), self.scores.ss_tot
+        if cells is None:
+            self.count = self.scores.n
+            self._tt = rounded(state.sums[_by_row(self._share, self._share)] / (ss_tot * ss_tot))
             return
-        self._cells = cells = state.moments
-        segments = query.segments(state.keys[:-1], len(cells))
-        self.keys = query.take(state.keys[:-1], segments.firsts()) if state.keys[:-1] else []
-        self.scores = Scores(query, engine.merge([cells], segments))
-        self._group, used, y = segments.group_of_item(), cells.plain[USED] > 0, cells.layout.y
-        if self._baseline:
-            totals = squared_errors(cells, query.n_models + 1)
-        else:
-            gap = cells.mean_less(y, self.scores.moments, self._group)
-            totals = (cells.spread(y, y) + cells.sum() * gap * gap).where(used)
-        self._shares = totals.over(self.scores.ss_tot[self._group])
-        self.count, self._tt = self._cell_sum(used), self._cell_sum(self._shares**2)
+        used, totals = cells.n > 0, cells[self._share]
+        if not query.has_baseline:
+            gap = cells.mean_less(Y, state.sums, self._group)
+            totals = select(used, totals + cells.weight * gap * gap, 0.0)
+        self._t = rounded(totals / ss_tot[self._group])
+        self.count, self._tt = self._cell_sum(used), self._cell_sum(self._t**2)
 
     def _cell_sum(self, values: Array) -> Array:
-        return np.bincount(self._group, values, len(self.scores.n))
+        return np.bincount(self._group, values, len(self.state))
 
-    def _row_sum(self, factors: Amount, shares: int, scale: Scaled) -> Array:
-        """Σ w² · factors · (a row's squared deviation) ** shares, over scale · SStot."""
-        moments = self.scores.moments
-        deviation, power = _deviation(moments.layout, self._baseline), 2 * shares
+    def size(self, amount: Sum, bound: Number) -> Number:
+        """A positive scale for the units' amounts, which may be far under the `bound` on them."""
+        if self._cells is None:
+            size = np.sqrt(self.state.sums[_by_row(amount, amount)])
+        else:
+            size = bound * self._cell_sum(np.abs(rounded(self._cells[amount] / bound[self._group])))
+        return select(size > 0, size, 1.0)
 
-        def stored(degree: int) -> Scaled:
-            return moments.sum(*factors, *[deviation] * degree, weight_power=2)
-
-        total = stored(power)
-        if not self._baseline:  # the binomial expansion, from the anchor to the mean
-            offset = moments.offset(deviation)
-            total = stored(0)
-            for degree in range(1, power + 1):
-                total = Scaled(np.full(1, comb(power, degree))) * stored(degree) - total * offset
-        return total.over(scale * self.scores.ss_tot)
-
-    def sums(self, amount: Amount, scale: Scaled) -> tuple[Array, Array, Array]:
+    def shares(self, amount: Sum, scale: Number) -> Shares:
         """ΣU², ΣUT and ΣT² in each group, with U in multiples of `scale`."""
-        if self._clustered:
-            amounts = self._cells.sum(*amount).over(scale[self._group])
-            return self._cell_sum(amounts**2), self._cell_sum(amounts * self._shares), self._tt
-        squares = self.scores.moments.sum(*amount, *amount, weight_power=2)
-        return squares.over(scale * scale), self._row_sum(amount, 1, scale), self._tt
+        if self._cells is not None:
+            u = rounded(self._cells[amount] / scale[self._group])
+            return Shares(self._cell_sum(u**2), self._cell_sum(u * self._t), self._tt)
+        sums = self.state.sums
+        uu = sums[_by_row(amount, amount)] / (scale * scale)
+        ut = sums[_by_row(amount, self._share)] / (scale * self.scores.ss_tot)
+        return Shares(rounded(uu), rounded(ut), self._tt)
 
-    def standard_error(self, sums: tuple[Array, Array, Array], ratio: Array | float) -> Array:
+    def standard_error(self, shares: Shares, ratio: Array | float) -> Array:
         """The square root of G / (G - 1) · Σ(U - ratio · T)²."""
-        uu, ut, tt = sums
-        squares = np.maximum(uu - 2 * ratio * ut + ratio**2 * tt, 0)
-        return np.where(self.count > 1, np.sqrt(self.count / (self.count - 1) * squares), np.nan)
+        spread = np.maximum(shares.uu - 2 * ratio * shares.ut + ratio**2 * shares.tt, 0)
+        return np.where(self.count > 1, np.sqrt(self.count / (self.count - 1) * spread), np.nan)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from r2frame._engine.machine.jit import Array
+from r2frame._engine import Array
 from r2frame._verbs.arguments import number
 from r2frame._verbs.source import Labels
 

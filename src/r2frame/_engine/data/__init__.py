@@ -1,1 +1,1 @@
-"""Columns as kernels see them, and working memory."""
+"""Columns as kernels see them."""

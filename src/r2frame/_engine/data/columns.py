@@ -1,38 +1,56 @@
-"""Describe numpy and Arrow memory as plain integers, so one compiled kernel reads any of it."""
+"""Describe numpy and Arrow memory, so that kernels read it in place."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from r2frame._engine.machine.jit import Array
+from r2frame._engine.jit import Array
 
-# What a column holds. VIEWS is Arrow's string view layout, OFFSETS its classic string layout.
-FLOAT, SIGNED, UNSIGNED, BITS, OFFSETS, VIEWS = range(6)
-# The fields of a chunk. Row r is item FIRST + STEP * (r - START) of the SIZE items at ADDRESS.
-# NULLS, unless 0, is Arrow's validity bits or pandas' mask bytes. For text, TEXT is the bytes
-# (OFFSETS) or a table of each buffer's address and size (VIEWS).
-START, STOP, ADDRESS, SIZE, FIRST, STEP, NULLS, TEXT, TEXT_SIZE = range(9)
+# The fields of a chunk, which ends before row STOP. Row r is item FIRST + STEP * r of DATA, and bit
+# FIRST_BIT + r of VALID, unless that is 0. TEXT is the bytes that offsets point into or, for string
+# views, a table of each buffer's address and size. Each address is followed by its size in bytes.
+STOP, FIRST, STEP, FIRST_BIT, DATA, _, VALID, _, TEXT, _, CHUNK_FIELDS = range(11)
 
-# Python objects count as their addresses.
-_NUMPY_KINDS = {"f": FLOAT} | dict.fromkeys("iMm", SIGNED) | dict.fromkeys("ubO", UNSIGNED)
-_ARROW_KINDS: dict[int, tuple[int, int]] = {
+
+class Storage(NamedTuple):
+    """What a kernel is compiled for."""
+
+    kind: str
+    """numpy's f, i, u, b or M (times, where the least is NaT); or bits, offsets or views."""
+    width: int
+    nullable: bool = False
+    step: int | None = 1
+    """The items from one row to the next, or None for any."""
+
+    @property
+    def is_text(self) -> bool:
+        return self.kind in ("offsets", "views")
+
+    @property
+    def is_long(self) -> bool:
+        """Whether it holds integers that float64 may round."""
+        return self.width == 8 and self.kind in "iuM"
+
+
+_ARROW_STORAGE = {
     arrow_type.id: (kind, arrow_type.bit_width // 8)
     for kind, arrow_types in (
-        (FLOAT, [pa.float32(), pa.float64()]),
-        (SIGNED, [pa.int8(), pa.int16(), pa.int32(), pa.int64(), pa.date32(), pa.date64()]),
-        (SIGNED, [pa.timestamp("s"), pa.duration("s"), pa.time32("s"), pa.time64("us")]),
-        (UNSIGNED, [pa.uint8(), pa.uint16(), pa.uint32(), pa.uint64()]),
-        (BITS, [pa.bool_()]),
+        ("f", [pa.float32(), pa.float64()]),
+        ("i", [pa.int8(), pa.int16(), pa.int32(), pa.int64(), pa.date32(), pa.date64()]),
+        ("i", [pa.timestamp("s"), pa.duration("s"), pa.time32("s"), pa.time64("us")]),
+        ("u", [pa.uint8(), pa.uint16(), pa.uint32(), pa.uint64()]),
     )
     for arrow_type in arrow_types
 } | {
-    arrow_type.id: layout
-    for layout, arrow_types in (
-        ((OFFSETS, 4), [pa.string(), pa.binary()]),
-        ((OFFSETS, 8), [pa.large_string(), pa.large_binary()]),
-        ((VIEWS, 16), [pa.string_view(), pa.binary_view()]),
+    arrow_type.id: storage
+    for storage, arrow_types in (
+        (("bits", 1), [pa.bool_()]),
+        (("offsets", 4), [pa.string(), pa.binary()]),
+        (("offsets", 8), [pa.large_string(), pa.large_binary()]),
+        (("views", 8), [pa.string_view(), pa.binary_view()]),
     )
     for arrow_type in arrow_types
 }
@@ -40,46 +58,56 @@ _ARROW_KINDS: dict[int, tuple[int, int]] = {
 
 @dataclass(slots=True)
 class Column:
-    """Chunks that kernels can read in place."""
-
-    kind: int
-    width: int
-    chunks: list[tuple[int, ...]]
-    nullable: bool
+    storage: Storage
+    chunks: list[int]
+    """Each chunk's fields, end to end."""
     source: Any
     """The array that was described."""
     held: Any = None
     """Other memory that the chunks point into."""
-    least_is_missing: bool = False
-    """Whether the least integer stands for a missing value, as numpy's NaT does."""
 
     def __len__(self) -> int:
-        return self.chunks[-1][STOP] if self.chunks else 0
+        return self.chunks[STOP - CHUNK_FIELDS] if self.chunks else 0
 
 
-def address(array: Array) -> int:
-    pointer: int = array.ctypes.data
-    return pointer
+class Columns:
+    """Columns of one length as a kernel's arguments: their `storages`, and a `table`.
+
+    The table has the place of each column's first chunk, and of the end; then all the chunks.
+    """
+
+    __slots__ = ("columns", "storages", "table")
+
+    def __init__(self, columns: Sequence[Column]) -> None:
+        self.columns, self.storages = columns, tuple([column.storage for column in columns])
+        table = [0] * (len(columns) + 1)
+        for at, column in enumerate(columns):
+            table[at] = len(table)
+            table += column.chunks
+        table[len(columns)] = len(table)
+        self.table = np.array(table, np.int64)
 
 
 def from_numpy(values: Array, mask: Array | None = None) -> Column:
-    """Describe numbers or times of any stride. `mask` is true where a value is missing."""
+    """Describe numbers or times of any stride, or the addresses of objects.
+
+    `mask` is true where a value is missing.
+    """
     dtype = values.dtype
     if dtype.kind == "f" and dtype.itemsize not in (4, 8):
         values = values.astype(np.float64)
-    elif not (dtype.isnative and values.flags.aligned):
+    elif not dtype.isnative or values.strides[0] % dtype.itemsize:
         values = values.astype(dtype.newbyteorder("="))
-    rows, width, kind = len(values), values.itemsize, _NUMPY_KINDS[dtype.kind]
+    rows, width = len(values), values.itemsize
     step = values.strides[0] // width
     reach = abs(step) * (rows - 1)
     first = reach if step < 0 else 0
-    nulls = 0
-    if mask is not None:
-        mask = np.ascontiguousarray(mask)
-        nulls = address(mask)
-    lowest = address(values) - first * width
-    chunk = (0, rows, lowest, reach + 1, first, step, nulls, 0, 0)
-    return Column(kind, width, [chunk], mask is not None, values, mask, dtype.kind in "Mm")
+    bits = None if mask is None else np.packbits(~mask, bitorder="little")
+    valid = (0, 0) if bits is None else (bits.ctypes.data, len(bits))
+    data = (values.ctypes.data - first * width, (reach + 1) * width)
+    kind = {"m": "M", "O": "u"}.get(dtype.kind, dtype.kind)
+    storage = Storage(kind, width, bits is not None, step if step in (0, 1) else None)
+    return Column(storage, [rows, first, step, 0, *data, *valid, 0, 0], values, bits)
 
 
 def constant(value: float, rows: int) -> Column:
@@ -87,33 +115,30 @@ def constant(value: float, rows: int) -> Column:
 
 
 def is_readable(arrow_type: pa.DataType) -> bool:
-    return arrow_type.id in _ARROW_KINDS
+    return arrow_type.id in _ARROW_STORAGE
 
 
 def from_arrow(values: pa.ChunkedArray) -> Column:
     """Describe an array of a type that `is_readable`."""
-    kind, width = _ARROW_KINDS[values.type.id]
-    chunks: list[tuple[int, ...]] = []
+    kind, width = _ARROW_STORAGE[values.type.id]
+    chunks: list[int] = []
     held, start, nullable = [], 0, False
     for array in values.chunks:
-        rows = len(array)
-        if not rows:
+        if not (rows := len(array)):
             continue
-        valid, data, *texts = array.buffers()
-        nulls, text = 0, (0, 0)
+        bits, data, *texts = array.buffers()
+        valid, text, first = (0, 0), (0, 0), array.offset - start
         if array.null_count:
-            nulls, nullable = valid.address, True
+            valid, nullable = (bits.address, bits.size), True
         if texts:
             places = [(part.address, part.size) if part else (0, 0) for part in texts]
             text = places[0]
-            if kind == VIEWS:
+            if kind == "views":
                 held.append(np.array(places, np.int64))
-                text = (address(held[-1]), held[-1].size)
-        size = data.size // max(width, 1)
-        place = (data.address, size, array.offset, 1)
-        chunks.append((start, start + rows, *place, nulls, *text))
+                text = (held[-1].ctypes.data, held[-1].nbytes)
         start += rows
-    return Column(kind, width, chunks, nullable, values, held)
+        chunks += (start, first, 1, first, data.address, data.size, *valid, *text)
+    return Column(Storage(kind, width, nullable), chunks, values, held)
 
 
 def to_arrow(values: Array, missing: Array | None = None) -> pa.Array:

@@ -1,269 +1,196 @@
-"""Read a block of any column as 64-bit numbers, in place where the memory allows."""
+"""How a kernel reads a row, or a vector of rows, of any column."""
 
-from collections.abc import Callable, Sequence
-from functools import cache
+import math
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from r2frame._engine.data.columns import (
-    ADDRESS,
-    BITS,
+    CHUNK_FIELDS,
+    DATA,
     FIRST,
-    FLOAT,
-    NULLS,
-    OFFSETS,
-    SIGNED,
-    SIZE,
-    START,
+    FIRST_BIT,
     STEP,
     STOP,
-    TEXT_SIZE,
-    UNSIGNED,
-    VIEWS,
-    Column,
+    TEXT,
+    VALID,
+    Storage,
 )
-from r2frame._engine.machine.jit import BLOCK, Array, helper, inlined, kernel, routine
-from r2frame._engine.machine.primitives import address_of, call, unaligned_word, view
-from r2frame._engine.machine.threads import for_each_morsel
+from r2frame._engine.jit import Buffer, Value, Variable, each, loop, vector, when, where
+from r2frame._engine.machine.precision import DoubleDouble, Number, promote
 
-# A `ColumnSet` adds to each chunk's fields: the routines that read its items and fill its nulls,
-# an item's bytes, and its kind if it holds 64-bit integers, which float64 can round, or else FLOAT.
-_READ, _FILL, _WIDTH, LONG_KIND, CHUNK_FIELDS = range(TEXT_SIZE + 1, TEXT_SIZE + 6)
-
-EXACT_INTEGERS = 2.0**53
-"""From here on, float64 cannot hold every integer."""
-_NAN_BITS = 0x7FF8 << 48
-_Routine = Callable[..., int]
+INLINE = 12
+"""A string view holds this many bytes itself."""
+_MASKS = b"\xff" * 16 + b"\0" * 16
 
 
-@helper
-def chunk_at(table: Array, column: int, row: int) -> Array:
-    low, high = table[column, START], table[column, STOP] - 1
-    while low < high:
-        middle = (low + high) >> 1
-        if table[middle, STOP] <= row:
-            low = middle + 1
+def least(a: Any, b: Any) -> Any:
+    return where(a < b, a, b)
+
+
+def _bits(bitmap: Buffer, first: Value, lanes: int) -> Any:
+    if lanes == 1:
+        return (bitmap[first >> 3] >> (first & 7)) & 1 != 0
+    both = bitmap[first >> 3] | (bitmap[(first + (lanes - 1)) >> 3] << 8)
+    return (both >> (first & 7)) & vector([1 << lane for lane in range(lanes)]) != 0
+
+
+class Text:
+    """One row's bytes: `length` of them, from `start` in a buffer."""
+
+    def __init__(self, buffer: Buffer, start: Value, length: Value) -> None:
+        # A thread that changes the column can spoil the text, but not move it out of its buffer.
+        start = where(start.below(buffer.size), start, buffer.size)
+        self.bytes = buffer.after(start)
+        self.length = where(length.below(self.bytes.size), length, self.bytes.size)
+
+    def words(self, at: Any, count: int) -> list[Value]:
+        """Some words of eight bytes from `at`, with zeros after the text's end."""
+        left, padded = self.length - at, Buffer.local(8 * count, np.uint8)
+        words = [Variable(0) for _ in range(count)]
+        whole = self.bytes.size - at >= 8 * count
+        with when(whole, likely=True):
+            masks, kept = Buffer.constant(_MASKS), where(left > 0, least(left, 16), 0)
+            for place, word in enumerate(words):
+                mask = masks.after(16 - kept).view(np.int64)[place]
+                word.value = self.bytes.after(at).view(np.int64)[place] & mask
+        with when(~whole, likely=False):  # near the buffer's end
+            for byte in each(0, 8 * count):
+                padded[byte] = 0
+                with when(byte < left):
+                    padded[byte] = self.bytes[at + byte]
+            for place, word in enumerate(words):
+                word.value = padded.view(np.int64)[place]
+        return [word.value for word in words]
+
+
+class Chunk:
+    """The chunk of a column that holds some row."""
+
+    def __init__(self, storage: Storage, table: Buffer, column: Any, row: Value) -> None:
+        place, end = Variable(table[column]), table[column + 1]
+        step = Variable(CHUNK_FIELDS)
+        with loop() as leave:  # a search in doubling steps
+            leave(table[place.value + STOP] > row)
+            ahead = least(place.value + step.value, end - CHUNK_FIELDS)
+            passed = table[ahead + (STOP - CHUNK_FIELDS)] <= row
+            place.value = where(passed, ahead, place.value)
+            step.value = where(passed, 2 * step.value, CHUNK_FIELDS)
+        fields, kind = table.after(place.value), storage.kind
+        dtype = {"f": "f", "u": "u", "b": "u", "bits": "u"}.get(kind, "i") + str(storage.width)
+        self.storage, self.stop, self._first = storage, fields[STOP], fields[FIRST]
+        self._step = fields[STEP] if storage.step is None else storage.step
+        self._data = Buffer.at(fields[DATA], fields[DATA + 1], dtype)
+        if storage.nullable:
+            self._first_bit, self._all_valid = fields[FIRST_BIT], fields[VALID] == 0
+            # Where there is no bitmap, any readable byte stands in for it.
+            address = where(self._all_valid, fields.address, fields[VALID])
+            self._valid = Buffer.at(address, where(self._all_valid, 8, fields[VALID + 1]), np.uint8)
+        if storage.is_text:
+            self._text = Buffer.at(fields[TEXT], fields[TEXT + 1], np.uint8)
+
+    def item(self, row: Value, lanes: int = 1) -> Any:
+        """A number as it is stored, whether or not it is null."""
+        at, step = self._first + self._step * row, self.storage.step
+        if self.storage.kind == "bits":
+            return _bits(self._data, at, lanes).to_int()
+        if step == 1:
+            item = self._data.load(at, lanes)
+        elif step == 0:
+            item = self._data[at].spread(lanes)
         else:
-            high = middle
-    chunk: Array = table[low]
-    return chunk
+            item = vector([self._data[at + self._step * lane] for lane in range(lanes)])
+        return (item != 0).to_int() if self.storage.kind == "b" else item
+
+    def prefetch(self, row: Value) -> None:
+        if self.storage.step == 1 and self.storage.kind != "bits":
+            self._data.prefetch(self._first + row)
+
+    def is_valid(self, row: Value, lanes: int = 1) -> Any:
+        if not self.storage.nullable:
+            return Value(True)
+        first = where(self._all_valid, 0, self._first_bit + row)
+        return _bits(self._valid, first, lanes) | self._all_valid
+
+    def number(self, row: Value, lanes: int = 1) -> Number:
+        """A float, NaN where null. A 64-bit integer comes whole, as a `DoubleDouble`."""
+        item, low, storage = self.item(row, lanes), None, self.storage
+        valid = self.is_valid(row, lanes)
+        if storage.kind == "M":
+            valid = valid & (item != -(2**63))
+        if storage.is_long:
+            # Each half becomes a float by taking the place of one's last bits, which vectorises.
+            sign = 0 if storage.kind == "u" else 2**31
+            upper = ((item >> 32) ^ (0x453 << 52 | sign)).recast() - (2.0**84 + sign * 2.0**32)
+            lower = ((item & 0xFFFFFFFF) | 0x433 << 52).recast() - 2.0**52
+            item = upper + lower
+            low = lower - (item - upper)
+        elif storage.kind != "f":
+            item = item.to_float()
+        if storage.nullable or storage.kind == "M":
+            item = where(valid, item, math.nan)
+        return item if low is None else DoubleDouble(item, low)
+
+    def view(self, row: Value) -> tuple[Value, Value]:
+        """The two words of a string view."""
+        at = 2 * (self._first + row)
+        return self._data[at], self._data[at + 1]
+
+    def text(self, row: Value) -> Text:
+        if self.storage.kind == "offsets":
+            start = self._data[self._first + row]
+            return Text(self._text, start, self._data[self._first + row + 1] - start)
+        head, tail = self.view(row)
+        length, buffers = head & 0xFFFFFFFF, self._text.view(np.int64)
+        address, size = Variable(self._data.low), Variable(self._data.high - self._data.low)
+        start, buffer = Variable(16 * (self._first + row) + 4), 2 * (tail & 0xFFFFFFFF)
+        with when((length > INLINE) & (buffer < buffers.size)):
+            address.value, size.value = buffers[buffer], buffers[buffer + 1]
+            start.value = tail >> 32
+        return Text(Buffer.at(address.value, size.value, np.uint8), start.value, length)
 
 
-@helper
-def block_rows(table: Array, row: int, stop: int) -> int:
-    """How many rows from `row` lie in one chunk of every column, at most a block."""
-    if stop > row + BLOCK:
-        stop = row + BLOCK
-    for column in range(table[0, START]):
-        end = chunk_at(table, column, row)[STOP]
-        if end < stop:
-            stop = end
-    return stop - row
+def pieces(
+    storages: Sequence[Storage], table: Buffer, start: Value, stop: Value, first_column: Any = 0
+) -> Iterator[tuple[Value, Value, list[Chunk]]]:
+    """A loop over the stretches of rows that lie in one chunk of every column."""
+    row = Variable(start)
+    with loop() as leave:
+        first, last = row.value, stop
+        leave(first >= stop)
+        chunks = [Chunk(s, table, first_column + at, first) for at, s in enumerate(storages)]
+        for chunk in chunks:
+            last = least(last, chunk.stop)
+        yield first, last, chunks
+        row.value = last
 
 
-@inlined
-def item_at(chunk: Array, row: int) -> int:
-    item: int = chunk[FIRST] + chunk[STEP] * (row - chunk[START])
-    return item
+def leading(number: Number) -> Any:
+    """The first part of what `Chunk.number` gave: the nearest float."""
+    return number.parts[0] if isinstance(number, DoubleDouble) else number
 
 
-@inlined
-def source_address(chunk: Array, row: int) -> int:
-    place: int = chunk[ADDRESS] + chunk[_WIDTH] * item_at(chunk, row)
-    return place
+def settled(number: Number, precision: int) -> Number:
+    """What `Chunk.number` gave, in exactly some precision."""
+    return leading(number) if precision == 1 else promote(number, precision)
 
 
-def _item_reader(source: Any, target: Any) -> _Routine:
-    in_place = source is target
-
-    def read(place: int, row: int, n: int, out: int) -> int:
-        chunk = view(place, CHUNK_FIELDS, np.int64)
-        at, step = item_at(chunk, row), chunk[STEP]
-        items, converted = view(chunk[ADDRESS], chunk[SIZE], source), view(out, n, target)
-        if in_place and step == 1 and not chunk[NULLS]:
-            return int(address_of(items[at:]))
-        for i in range(n if step else 0):
-            converted[i] = items[np.uint64(at + i * step)]
-        for i in range(0 if step else n):
-            converted[i] = items[np.uint64(at)]
-        return out
-
-    return read
+def difference(a: Number, b: Number, precision: int) -> Number:
+    """a - b, where either may be a 64-bit integer that only the difference is rounded from."""
+    if precision > 1:
+        return promote(a, precision) - b
+    result = leading(a) - leading(b)
+    low_a, low_b = (n.parts[1] if isinstance(n, DoubleDouble) else None for n in (a, b))
+    if low_b is None:
+        return result if low_a is None else result + low_a
+    return result - low_b if low_a is None else result + (low_a - low_b)
 
 
-def _bit_reader(target: Any) -> _Routine:
-    def read(place: int, row: int, n: int, out: int) -> int:
-        chunk = view(place, CHUNK_FIELDS, np.int64)
-        at, bits = item_at(chunk, row), view(chunk[ADDRESS], chunk[SIZE], np.uint8)
-        converted = view(out, n, target)
-        for i in range(n):
-            converted[i] = (np.int64(bits[np.uint64((at + i) >> 3)]) >> ((at + i) & 7)) & 1
-        return out
-
-    return read
-
-
-def _length_reader(item: Any, views: bool) -> _Routine:
-    def read(place: int, row: int, n: int, out: int) -> int:
-        chunk = view(place, CHUNK_FIELDS, np.int64)
-        at, lengths = item_at(chunk, row), view(out, n, np.int64)
-        items = view(chunk[ADDRESS], chunk[SIZE] << views, item)
-        for i in range(n):
-            if views:
-                lengths[i] = items[np.uint64(2 * (at + i))] & 0x7FFFFFFF
-            else:
-                lengths[i] = items[np.uint64(at + i + 1)] - items[np.uint64(at + i)]
-        return out
-
-    return read
-
-
-def _mask_filler() -> _Routine:
-    def fill(place: int, row: int, n: int, out: int, filler: int) -> int:
-        chunk, words = view(place, CHUNK_FIELDS, np.int64), view(out, n, np.int64)
-        mask = view(chunk[NULLS] + row - chunk[START], n, np.uint8)
-        for i in range(n):
-            words[i] = filler if mask[i] else words[i]
-        return out
-
-    return fill
-
-
-def _validity_filler() -> _Routine:
-    def fill(place: int, row: int, n: int, out: int, filler: int) -> int:
-        chunk, words = view(place, CHUNK_FIELDS, np.int64), view(out, n, np.int64)
-        at = item_at(chunk, row)
-        bits = view(chunk[NULLS], (at + n + 7) >> 3, np.uint8)
-        for first in range(0, n, 64):
-            byte, skip, valid = (at + first) >> 3, (at + first) & 7, np.int64(0)
-            if byte + 9 <= len(bits):
-                valid = np.int64(unaligned_word(chunk[NULLS] + byte) >> np.uint64(skip))
-                valid |= np.int64(bits[byte + 8]) << 1 << (63 - skip)
-            else:
-                for i in range(min(64, n - first)):
-                    valid |= (
-                        (np.int64(bits[byte + ((skip + i) >> 3)]) >> ((skip + i) & 7)) & 1
-                    ) << i
-            own = words[first : first + 64]
-            for i in range(len(own)):
-                keep = -((valid >> i) & 1)
-                own[i] = (own[i] & keep) | (filler & ~keep)
-        return out
-
-    return fill
-
-
-@cache
-def _reader(kind: int, width: int, floats: bool) -> int:
-    target = np.float64 if floats or kind == FLOAT else np.int64
-    if kind == BITS:
-        return routine(_bit_reader, target)
-    if kind >= OFFSETS:
-        return routine(_length_reader, np.int32 if width == 4 else np.int64, kind == VIEWS)
-    letter: str = (
-        "f" if kind == FLOAT else "i" if kind == SIGNED or (width, floats) == (8, False) else "u"
-    )
-    source: Any = np.dtype(f"{letter}{width}").type
-    return routine(_item_reader, source, target)
-
-
-class ColumnSet:
-    """Columns of one length as one integer table, which lives as long as their memory.
-
-    Row c of the table gives the range of later rows that are column c's chunks. Values are read
-    as floats. Keys are read as floats if they are, as lengths if they are text, else as int64.
-    """
-
-    def __init__(self, columns: Sequence[Column], keys: bool = False) -> None:
-        self.columns = columns
-        heads = []
-        chunks: list[tuple[int, ...]] = []
-        for column in columns:
-            first, fill = len(columns) + len(chunks), 0
-            if column.nullable:
-                is_masked = isinstance(column.source, np.ndarray)
-                fill = routine(_mask_filler if is_masked else _validity_filler)
-            long_kind = column.kind if column.width == 8 else FLOAT
-            added = (_reader(column.kind, column.width, not keys), fill, column.width, long_kind)
-            heads.append((first, first + len(column.chunks)) + (0,) * (CHUNK_FIELDS - 2))
-            chunks += [chunk + added for chunk in column.chunks]
-        self.table = np.array(heads + chunks, np.int64)
-
-
-@inlined
-def read(chunk: Array, row: int, n: int, out: int) -> int:
-    """The address of some rows as 64-bit items: `out`, unless they can stay where they are."""
-    return int(call(chunk[_READ], (address_of(chunk), row, n, out)))
-
-
-@inlined
-def fill_nulls(chunk: Array, row: int, n: int, out: int, filler: int) -> None:
-    """Overwrite the 64-bit items at `out` whose rows are null."""
-    if chunk[NULLS]:
-        call(chunk[_FILL], (address_of(chunk), row, n, out, filler))
-
-
-@inlined
-def read_floats(chunk: Array, row: int, n: int, out: Array) -> int:
-    """The address of some rows as float64, with NaN for null."""
-    place: int = read(chunk, row, n, address_of(out))
-    fill_nulls(chunk, row, n, place, _NAN_BITS)
-    return place
-
-
-@helper
-def read_with_remainders(chunk: Array, row: int, n: int, out: Array, remainders: Array) -> None:
-    """Numbers as float64 in `out`, and what that rounded off 64-bit integers in `remainders`."""
-    floats = view(read_floats(chunk, row, n, out), n, np.float64)
-    for i in range(n):
-        out[i], remainders[i] = floats[i], 0.0
-    longs = view(chunk[ADDRESS], chunk[SIZE], np.int64)
-    for i in range(0 if chunk[LONG_KIND] == FLOAT else n):
-        integer = longs[np.uint64(item_at(chunk, row + i))]
-        upper = integer & ~0x7FF  # 53 bits, which convert exactly
-        exact = np.float64(np.uint64(upper)) if chunk[LONG_KIND] == UNSIGNED else np.float64(upper)
-        remainders[i] = (exact - out[i]) + (integer & 0x7FF)
-
-
-@kernel
-def _copy(table: Array, row: int, stop: int, out: Array, remainders: Array) -> None:
-    while row < stop:
-        n = block_rows(table, row, stop)
-        lost = remainders[row:] if len(remainders) == len(out) else remainders
-        read_with_remainders(chunk_at(table, 0, row), row, n, out[row:], lost)
-        row += n
-
-
-def to_floats(column: Column) -> Array:
-    """A whole column as one float64 array, to read only. It is valid while the column lives."""
-    if len(column.chunks) == 1 and (column.kind, column.width, column.nullable) == (
-        FLOAT,
-        8,
-        False,
-    ):
-        chunk, source = column.chunks[0], column.source
-        if isinstance(source, np.ndarray):
-            return np.ascontiguousarray(source)
-        if source.num_chunks == 1:
-            data = source.chunk(0).buffers()[1]
-            return np.frombuffer(data, np.float64, len(column), 8 * chunk[FIRST])
-    return _copy_out(column, None)
-
-
-def to_remainders(column: Column) -> Array:
-    """What `to_floats` rounds off each row."""
-    remainders = np.empty(len(column))
-    _copy_out(column, remainders)
-    return remainders
-
-
-def _copy_out(column: Column, remainders: Array | None) -> Array:
-    columns, out = ColumnSet([column]), np.empty(len(column))
-
-    def copy(start: int, stop: int) -> None:
-        lost = np.empty(BLOCK) if remainders is None else remainders
-        _copy(columns.table, start, stop, out, lost)
-
-    for_each_morsel(copy, len(out))
-    return out
+def is_used(values: Sequence[Number], weighted: bool) -> Any:
+    """Whether a row has every value and, if the last is its weight, a finite one above zero."""
+    weight = leading(values[-1])
+    used = (weight > 0) & (weight < math.inf) if weighted else Value(True)
+    for value in values[: len(values) - weighted]:
+        used = used & (leading(value) == leading(value))
+    return used

@@ -5,17 +5,9 @@ import ctypes
 import numpy as np
 import pyarrow as pa
 
-from r2frame._engine.data import memory
-from r2frame._engine.data.columns import address
-from r2frame._engine.machine.jit import Array, interpreter_kernel
-from r2frame._engine.machine.primitives import (
-    address_of,
-    call,
-    keep_scalar,
-    prefetch,
-    unaligned_word,
-    view,
-)
+from r2frame._engine.data.reading import least
+from r2frame._engine.jit import Array, Buffer, Value, each, finish, interpreter_kernel, when
+from r2frame._engine.jit.memory import call
 
 _CHUNK = 1 << 20
 _AHEAD = 16
@@ -25,33 +17,36 @@ _TO_UTF8, _CLEAR_ERROR = (ctypes.cast(function, ctypes.c_void_p).value for funct
 
 @interpreter_kernel
 def _copy(
-    objects: int, to_utf8: int, clear_error: int, ends: Array, is_text: Array, text: Array
-) -> int:
+    objects: Buffer, to_utf8: Value, clear_error: Value, ends: Buffer, is_text: Buffer, text: Buffer
+) -> Value:
     """Copy strings until `text` is full. Returns the number of rows done."""
-    pointers, ends[0] = view(objects, len(is_text), np.int64), 0
-    for i in range(len(is_text)):
-        prefetch(pointers[min(i + _AHEAD, len(pointers) - 1)] + 16)
-        source = call(to_utf8, (pointers[i], address_of(ends) + 8 * (i + 1)))
-        length, is_text[i] = ends[i + 1] if source else 0, source != 0
-        if not source:
-            call(clear_error, (0,))
-        if ends[i] + length + 8 > len(text):
-            return i
-        for at in range(0, length, 8):  # Python aligns text, so a whole word stays in its page
-            view(address_of(text) + ends[i] + at, 1, np.uint64)[0] = unaligned_word(source + at)
-            keep_scalar()
-        ends[i + 1] = ends[i] + length
-    return len(is_text)
+    ends[0] = 0
+    for row in each(0, objects.size):
+        Buffer.at(objects[least(row + _AHEAD, objects.size - 1)], 0, np.uint8).prefetch(16)
+        source, start = call(to_utf8, objects[row], ends.after(row + 1).address), ends[row]
+        is_text[row] = (source != 0).to_int()
+        with when(source == 0, likely=False):
+            call(clear_error)
+            ends[row + 1] = 0
+        length = ends[row + 1]
+        with when(start + length + 8 > text.size, likely=False):
+            finish(row)
+        # Python aligns text and rounds its allocations up, so the last word can be read whole.
+        words = Buffer.at(source, (length + 7) & -8, np.int64)
+        for at in each(0, words.size):
+            text.after(start).view(np.int64)[at] = words[at]
+        ends[row + 1] = start + length
+    return objects.size
 
 
 def copy_strings(objects: Array) -> tuple[pa.ChunkedArray, Array]:
     """An object array as Arrow text, and the rows that are null because they were not text."""
     objects, chunks, others, start, room = np.ascontiguousarray(objects), [], [], 0, 16 * _CHUNK
     while start < len(objects):
-        rows = min(_CHUNK, len(objects) - start)
-        ends, is_text = memory.empty(rows + 1, dtype=np.int64), np.empty(rows, np.bool_)
-        text = memory.empty(room, dtype=np.uint8)
-        rows = _copy(address(objects[start:]), _TO_UTF8, _CLEAR_ERROR, ends, is_text, text)
+        some = objects[start : start + _CHUNK]
+        ends, is_text = np.empty(len(some) + 1, np.int64), np.empty(len(some), np.bool_)
+        text = np.empty(room, np.uint8)
+        rows = _copy(some, _TO_UTF8, _CLEAR_ERROR, ends, is_text, text)
         room *= 1 if rows else 2  # one string did not fit
         valid = np.packbits(is_text[:rows], bitorder="little")
         buffers = [pa.py_buffer(part) for part in (valid, ends, text)]

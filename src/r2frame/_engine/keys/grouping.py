@@ -1,98 +1,226 @@
-"""One pass that codes a batch's keys on all threads, and the order of the groups it found."""
+"""Passes over a batch's rows with the codes of their groups, on all threads."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from functools import cached_property
-from typing import Generic, TypeVar
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
 
-from r2frame._engine.data import memory
-from r2frame._engine.data.columns import Column
-from r2frame._engine.keys.sorting import Segments, sort_words
-from r2frame._engine.keys.table import CODE_PADDING, KeyTable
-from r2frame._engine.keys.words import OutsideSample, Packing
-from r2frame._engine.machine.jit import BLOCK, Array
+from r2frame._engine.data.arrays import gather, to_exact
+from r2frame._engine.data.columns import Column, Columns, from_numpy
+from r2frame._engine.jit import Array
+from r2frame._engine.keys.hashing import KeyTable, OutOfRange, direct_ranges
+from r2frame._engine.keys.sorting import Segments, sort_rows
 from r2frame._engine.machine.threads import MORSEL, Span, run, split
 
 Result = TypeVar("Result")
-Other = TypeVar("Other")
+Morsel = tuple[Columns, int, int, Array | None]
+"""Columns, the start and stop of some of their rows, and those rows' codes if there are keys."""
 
-_ZEROS = np.zeros(MORSEL + CODE_PADDING, np.uint32)
+FEW_ROWS = 2048
+"""Up to here, sorting the rows takes fewer steps than hashing them and sorting the groups."""
+_FIRST_CAPACITY = 4096
+_LARGE_TABLE = 1 << 15
+_CHEAP_RECORDS = 1 << 22
+
+
+class Keys(Protocol):
+    """The key columns of some rows, which stay in their own library's form."""
+
+    def __len__(self) -> int:
+        """The number of columns."""
+
+    def surrogates(self) -> list[Column]:
+        """The cheapest columns to hash. They may tell equal keys apart, and sort otherwise."""
+
+    def segments(self) -> Segments:
+        """The rows grouped by their keys, in key order."""
+
+    def take(self, rows: Array) -> Self: ...
+
+
+@dataclass(slots=True)
+class ArrayKeys:
+    """Keys that are numpy arrays."""
+
+    arrays: Sequence[Array]
+
+    def __len__(self) -> int:
+        return len(self.arrays)
+
+    def surrogates(self) -> list[Column]:
+        return list(map(from_numpy, self.arrays))
+
+    def segments(self) -> Segments:
+        return sort_rows(self.surrogates())
+
+    def take(self, rows: Array) -> "ArrayKeys":
+        return ArrayKeys([array[rows] for array in self.arrays])
 
 
 class Part:
-    """One thread's rows. Iterating gives each morsel's start, stop and local group codes."""
+    """One thread's rows, with codes from 0 for the groups among them.
 
-    def __init__(self, packing: Packing | None, span: Span, keyed: bool) -> None:
-        self.span, self._keyed = span, keyed
-        self.table = KeyTable(packing, span) if packing else None
+    This one has the `codes` of all rows beforehand or, without keys, none.
+    """
 
-    @property
-    def size(self) -> int:
-        """The number of groups met so far."""
-        return self.table.size if self.table else int(not self._keyed)
+    def __init__(self, span: Span, size: int = 1, codes: Array | None = None) -> None:
+        self.span, self.size, self.capacity, self._codes = span, size, size, codes
+        """`size` counts the groups met so far, and `capacity` those to make room for."""
 
-    @property
-    def capacity(self) -> int:
-        """The number of groups to make room for."""
-        if self.table is None or self.table.size < BLOCK:
-            return max(1, min(len(self.span), 2 * self.size))
-        return self.table.capacity
-
-    def __iter__(self) -> Iterator[tuple[int, int, Array]]:
-        for start, stop in self.span.morsels():
-            yield start, stop, self.table.code(start, stop) if self.table else _ZEROS
+    def morsels(self, values: Any, cost: float = 1) -> Iterator[Morsel]:
+        for start, stop in self.span.morsels(cost):
+            yield values, start, stop, None if self._codes is None else self._codes[start:stop]
 
 
-def only_code(part: Part) -> None:
-    for _ in part:
-        pass
+class _TooManyGroups(Exception):
+    """A table for each thread would cost more than sorting the rows."""
 
 
-class Grouping(Generic[Result]):
-    """Runs `task` on each part of a batch. Without keys, all rows are one group."""
+class _HashedPart(Part):
+    def __init__(self, span: Span, table: KeyTable, threads: int, cost: float) -> None:
+        super().__init__(span, 0)
+        self.table, self.complete, self._threads, self._cost = table, False, threads, cost
+        table.grow(min(len(span), _FIRST_CAPACITY))
 
-    def __init__(self, keys: Sequence[Column], rows: int, task: Callable[[Part], Result]) -> None:
-        for sample in (True, False):
-            packing = Packing(keys, sample) if keys and rows else None
-            self.parts = [Part(packing, span, bool(keys)) for span in split(rows)]
-            with suppress(OutsideSample):
-                self.results = run(task, self.parts)
+    def morsels(self, values: Any, cost: float = 1) -> Iterator[Morsel]:
+        codes, table = np.empty(min(len(self.span), MORSEL), np.uint32), self.table
+        for start, stop in self.span.morsels(cost):
+            row = start
+            while (row := table.code(row, stop, codes[row - start :])) < stop:
+                self._grow(row - self.span.start)
+            self.size, self.capacity = len(table), table.capacity
+            yield values, start, stop, codes[: stop - start]
+        self.complete = True
+        table.freeze()
+
+    def _grow(self, rows_seen: int) -> None:
+        if self.complete:
+            raise OutOfRange
+        size, rows = len(self.table), len(self.span)
+        # The repeats so far tell how many groups there would be, were all equally likely.
+        groups = size / (1 - (size / (rows_seen + 1)) ** 2)
+        expected = max(size, -groups * math.expm1(-rows / groups))
+        records = expected * self._threads
+        is_costly = records * self._cost > _CHEAP_RECORDS and records > 3 * groups
+        if size * self._cost >= _LARGE_TABLE and (3 * expected > rows or is_costly):
+            raise _TooManyGroups
+        self.table.grow(min(rows, max(4 * size, min(16 * size, int(1.2 * expected)))))
+
+
+class _SortedPart(Part):
+    """Some whole groups, whose rows are gathered in order."""
+
+    def __init__(self, segments: Segments, first: int, stop: int) -> None:
+        self._order, self._starts = segments.order, segments.starts[first : stop + 1]
+        super().__init__(Span(int(self._starts[0]), int(self._starts[-1])), stop - first)
+
+    def morsels(self, values: Any, cost: float = 1) -> Iterator[Morsel]:
+        for start, stop in self.span.morsels(max(cost, 4)):
+            first, last = self._starts.searchsorted([start, stop - 1], "right") - 1
+            sizes = np.diff(self._starts[first : last + 2].clip(start, stop))
+            codes = np.arange(first, last + 1, dtype=np.uint32).repeat(sizes)
+            rows = self._order[start:stop]
+            yield Columns([gather(column, rows) for column in values]), 0, stop - start, codes
+
+
+Task = Callable[[Part, Callable[..., Iterator[Morsel]]], Result]
+"""It gets a part, and a function from the cost of a row to the part's morsels."""
+
+
+class Grouping:
+    """The groups of a batch's rows. The first pass finds them, and later ones reuse its tables.
+
+    Each thread hashes its share of the rows. Where its table would hold too many of them, the
+    rows are sorted instead, and each thread takes a share of the groups.
+    """
+
+    keys: Any
+    """Each group's keys, in order."""
+    segments: Segments
+    """The parts' codes, numbered in one sequence, arranged in the groups that they stand for."""
+
+    def __init__(self, keys: Keys, rows: int) -> None:
+        self._row_keys, self.rows, self.is_keyed = keys, rows, bool(keys)
+        self.parts: list[Part] = []
+        self._sorted: Segments | None = None
+
+    def __len__(self) -> int:
+        return len(self.segments)
+
+    def visit(self, task: Task[Result], values: Sequence[Column], cost: float = 1) -> list[Result]:
+        """Run a task on each part. A row's work and a group's memory are `cost` scores'."""
+        if not self.parts:
+            if self._row_keys and self.rows > FEW_ROWS:
+                with suppress(_TooManyGroups):
+                    return self._hash(task, values, cost)
+            self._arrange(cost)
+        try:
+            return self._run(task, values)
+        except OutOfRange:
+            raise RuntimeError("A key column changed while it was being read.") from None
+
+    def _run(self, task: Task[Result], values: Sequence[Column]) -> list[Result]:
+        columns = list(map(to_exact, values)) if self._sorted else Columns(values)
+        return run(lambda part: task(part, partial(part.morsels, columns)), self.parts)
+
+    def _hash(self, task: Task[Result], values: Sequence[Column], cost: float) -> list[Result]:
+        keys, spans = Columns(self._row_keys.surrogates()), split(self.rows, cost)
+        for ranges in (direct_ranges(keys, self.rows, 4 * len(spans[0])), None):
+            parts = [_HashedPart(span, KeyTable(keys, ranges), len(spans), cost) for span in spans]
+            self.parts = list(parts)
+            with suppress(OutOfRange):
+                results = self._run(task, values)
                 break
-        self.segments: Segments
-        """The parts' local groups, numbered in one sequence, arranged in sorted groups."""
-        if packing:
-            self.segments = sort_words(memory.joined([p.table.keys for p in self.parts if p.table]))
-        elif keys:
-            self.segments = Segments(np.empty(0, np.int64), np.zeros(1, np.int64))
-        else:
-            self.segments = Segments.whole(len(self.parts))
+        found = self._row_keys.take(np.concatenate([part.table.first_rows for part in parts]))
+        self.segments = found.segments()
+        self.keys = found.take(self.segments.firsts())
+        return results
 
-    def first_rows(self) -> Array:
-        """The row where each group first occurs."""
-        found = [part.table.first_rows for part in self.parts if part.table]
-        if not found:
-            return np.empty(0, np.int64)
-        return memory.taken(memory.joined(found), self.segments.firsts())
-
-    def revisit(self, task: Callable[[Part, Array], Other]) -> list[Other]:
-        """Pass over the rows again. `task` also gets the group of each of the part's codes."""
-        return run(lambda pair: task(*pair), list(zip(self.parts, self._groups, strict=True)))
-
-    def spread(self, values: Array) -> Array:
-        """Give each row its group's value."""
-        out = memory.empty(self.parts[-1].span.stop, dtype=values.dtype)
-
-        def fill(part: Part, groups: Array) -> None:
-            own = values[groups]
-            for start, stop, codes in part:
-                own.take(codes[: stop - start], out=out[start:stop])
-
-        self.revisit(fill)
-        return out
+    def _arrange(self, cost: float) -> None:
+        keys, self.parts = self._row_keys, []
+        if not keys:
+            self.parts = [Part(span) for span in split(self.rows, cost)]
+            self.keys, self.segments = keys, Segments.whole(len(self.parts))
+            return
+        rows = keys.segments()
+        self.keys, self.segments = keys.take(rows.firsts()), Segments.apart(len(rows))
+        if self.rows <= FEW_ROWS:
+            self.parts = [Part(Span(0, self.rows), len(rows), rows.group_of_item(np.uint32))]
+            return
+        ends = [0, *(span.stop for span in split(self.rows, cost))]
+        cuts, self._sorted = np.unique(rows.starts.searchsorted(ends)).tolist(), rows
+        self.parts = list(map(partial(_SortedPart, rows), cuts, cuts[1:]))
 
     @cached_property
-    def _groups(self) -> list[Array]:
+    def groups(self) -> list[Array]:
+        """For each part, the group of each of its codes."""
         ends = np.cumsum([part.size for part in self.parts])
         return np.split(self.segments.group_of_item(), ends[:-1])
+
+    def find(self) -> None:
+        """Make the first pass, unless one has been made."""
+        if not self.parts:
+            self.visit(lambda _, morsels: sum(1 for _ in morsels()), [])
+
+    def row_groups(self) -> Array:
+        """Each row's group."""
+        out = np.zeros(self.rows, np.uint32)
+
+        def store(part: Part, morsels: Callable[..., Iterator[Morsel]]) -> None:
+            for _, start, stop, codes in () if self._sorted else morsels():
+                out[start:stop] = 0 if codes is None else codes
+
+        def renumber(pair: tuple[Part, Array]) -> None:
+            groups = pair[1].astype(np.uint32)
+            for start, stop in pair[0].span.morsels(16):
+                out[start:stop] = groups.take(out[start:stop])
+
+        self.visit(store, [])
+        if self._sorted:
+            return self._sorted.group_of_item(np.uint32)
+        run(renumber, list(zip(self.parts, self.groups, strict=True)))
+        return out

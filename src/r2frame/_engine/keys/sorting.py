@@ -1,21 +1,20 @@
-"""Sort packed keys and find the runs of equal ones."""
+"""Sort rows by their keys, and find the runs of equal ones."""
 
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
-from r2frame._engine.data import memory
 from r2frame._engine.data.columns import Column
-from r2frame._engine.keys.words import Packing
-from r2frame._engine.machine.jit import Array, kernel
-from r2frame._engine.machine.primitives import address_of, prefetch
+from r2frame._engine.jit import Array, Buffer, Value, Variable, each, kernel
+from r2frame._engine.keys.normalizing import normalize
 from r2frame._engine.machine.threads import Span, for_each_morsel, run, split
 
 _FEW = 2048
-_AHEAD = 32
+
+_Field = tuple[int, int, int]
+"""Adjacent bits of a key: their word, their distance from its low end, and their number."""
 
 
 @dataclass(slots=True)
@@ -30,29 +29,29 @@ class Segments:
         return cls(np.arange(items), np.array([0, items]))
 
     @classmethod
-    def from_heads(cls, order: Array, heads: Array) -> "Segments":
-        """`heads` is true where a group starts, and has one more item, true, for the end."""
-        return cls(order, heads.nonzero()[0])
+    def apart(cls, items: int) -> "Segments":
+        return cls(np.arange(items), np.arange(items + 1))
 
     def __len__(self) -> int:
         return len(self.starts) - 1
 
     def firsts(self) -> Array:
-        return self.order if len(self) == len(self.order) else self.order[self.starts[:-1]]
+        return self.order if len(self) == len(self.order) else self.order.take(self.starts[:-1])
 
     def sizes(self) -> Array:
         sizes: Array = self.starts[1:] - self.starts[:-1]
         return sizes
 
-    def group_of_item(self) -> Array:
-        groups = np.empty(len(self.order), np.int64)
-        groups[self.order] = np.repeat(np.arange(len(self)), self.sizes())
+    def group_of_item(self, dtype: type = np.int64) -> Array:
+        groups: Array = np.empty(len(self.order), dtype)
+        groups[self.order] = np.arange(len(self), dtype=dtype).repeat(self.sizes())
         return groups
 
-    def select(self, chosen: Array) -> "Segments":
-        """Only the groups where a mask is true."""
-        sizes = self.sizes()
-        return Segments(self.order[np.repeat(chosen, sizes)], offsets(sizes[chosen]))
+    def extended(self, groups: Array) -> "Segments":
+        """With further items, numbered on from the last, that belong to `groups`."""
+        ranked = groups.argsort(kind="stable")
+        order = np.insert(self.order, self.starts[groups[ranked] + 1], len(self.order) + ranked)
+        return Segments(order, self.starts + offsets(np.bincount(groups, minlength=len(self))))
 
 
 def offsets(sizes: Array) -> Array:
@@ -63,59 +62,85 @@ def offsets(sizes: Array) -> Array:
 
 
 def sort_rows(keys: Sequence[Column]) -> Segments:
-    """Group rows by some keys, in key order."""
-    if not len(keys[0]):
-        return Segments(np.empty(0, np.int64), np.zeros(1, np.int64))
-    return sort_words(Packing(keys).all_words())
-
-
-def sort_words(words: Array) -> Segments:
-    """A stable sort of the rows of a matrix.
+    """Group rows by some keys, in key order. The sort is stable.
 
     numpy sorts single integers with SIMD, many times faster than it finds an order. So each
-    round sorts integers made of the next bits in which keys differ and the row's position.
+    round sorts integers made of the next bits in which keys differ, and the row's position.
     Only rows that still tie with a different key go into another round.
     """
-    heads = np.ones(len(words) + 1, np.bool_)
-    if len(words) <= _FEW:
-        order = np.lexsort(words.T[::-1])
-        ordered = words[order]
-        (ordered[1:] != ordered[:-1]).any(axis=1, out=heads[1:-1])
-        return Segments.from_heads(order, heads)
+    words = normalize(keys[0]) if len(keys) == 1 else np.concatenate(list(map(normalize, keys)))
+    heads = np.ones(words.shape[1] + 1, np.bool_)
+    if words.shape[1] <= _FEW:
+        order = np.lexsort(words[::-1])
+        ordered = words.take(order, axis=1)
+        np.logical_or.reduce(ordered[:, 1:] != ordered[:, :-1], out=heads[1:-1])
+        return Segments(order, heads.nonzero()[0])
 
-    fields = _varying_fields(words)
-    order, heads[:-1], fields = _sort_round(words, None, fields)
-    while fields:
-        unsettled = np.zeros(len(words), np.bool_)
-        for_each_morsel(partial(_mark_mixed_runs, words, order, heads, unsettled), len(words), 4)
-        places = unsettled.nonzero()[0]
-        if not len(places):
-            break
+    order, heads[:-1], fields = _sort_round(words, None, _varying_fields(words))
+    while fields and len(places := _unsettled(words[fields[0][0] :], order, heads)):
         rows, runs = order[places], np.cumsum(heads[places], dtype=np.uint64) - np.uint64(1)
-        moves, heads[places], fields = _sort_round(words.take(rows, axis=0), runs, fields)
+        moves, heads[places], fields = _sort_round(words.take(rows, axis=1), runs, fields)
         order[places] = rows[moves]
-    return Segments.from_heads(order, heads)
-
-
-_Field = tuple[int, int, int]
-"""Adjacent bits of a key: their word, their distance from its low end, and their number."""
+    return Segments(order, heads.nonzero()[0])
 
 
 def _varying_fields(words: Array) -> list[_Field]:
-    varying = np.zeros(words.shape[1], np.uint64)
-    _find_varying_bits(words, varying)
-    return [
-        (word, 64 - bits.end(), len(bits.group()))
-        for word, mask in enumerate(varying.tolist())
-        for bits in re.finditer("1+", f"{mask:064b}")
-    ]
+    fields = []
+    for at, word in enumerate(words):
+        varying = int(np.bitwise_or.reduce(word) ^ np.bitwise_and.reduce(word))
+        if varying >> 63 and int(word.max() - (low := word.min())) < 2**62:
+            word -= low  # integers on both sides of zero differ in every bit
+            varying = int(np.bitwise_or.reduce(word))
+        spans = re.finditer("1+", f"{varying:064b}")
+        fields += [(at, 64 - bits.end(), len(bits.group())) for bits in spans]
+    return fields
+
+
+def _unsettled(words: Array, order: Array, heads: Array) -> Array:
+    """The places in runs that hold more than one key."""
+    tied = np.flatnonzero(~heads)
+    rows, before = order.take(tied), order.take(tied - 1)
+    differs = np.zeros(len(tied), np.bool_)
+
+    def compare(start: int, stop: int) -> None:
+        for word in words:
+            differs[start:stop] |= word.take(rows[start:stop]) != word.take(before[start:stop])
+
+    for_each_morsel(compare, len(tied), 4)
+    if not differs.any():
+        return tied[:0]
+    runs = np.cumsum(heads[:-1])
+    mixed = np.zeros(len(heads), np.bool_)
+    mixed[runs[tied[differs]]] = True
+    return np.flatnonzero(mixed[runs])
+
+
+@kernel
+def _pack(words: Buffer, plan: Buffer, bits: Value, start: Value, stop: Value, out: Buffer) -> None:
+    for row in each(start, stop):
+        packed = Variable(out[row])
+        for at in each(0, plan.size, 3):
+            field = (words[plan[at] * out.size + row] >> plan[at + 1]) & ~(
+                Value(-1) << plan[at + 2]
+            )
+            packed.value = (packed.value << plan[at + 2]) | field
+        out[row] = (packed.value << bits) | row
+
+
+@kernel
+def _unpack(packed: Buffer, bits: Value, heads: Buffer) -> None:
+    previous = Variable(-1)
+    for at in each(0, packed.size):
+        key = packed[at] >> bits
+        heads[at], previous.value = (key != previous.value).to_int(), key
+        packed[at] -= key << bits
 
 
 def _sort_round(
     words: Array, runs: Array | None, fields: list[_Field]
 ) -> tuple[Array, Array, list[_Field]]:
     """Sort within runs by the leading fields. Returns the order, its heads and the other fields."""
-    rows = len(words)
+    rows = words.shape[1]
     position_bits = (rows - 1).bit_length()
     room = 64 - position_bits - (0 if runs is None else int(runs[-1]).bit_length())
     taken, fields = [], list(fields)
@@ -126,97 +151,23 @@ def _sort_round(
             shift, width = shift + width - room, room
         taken.append((word, shift, width))
         room -= width
-    packed = memory.zeros(rows, dtype=np.uint64) if runs is None else runs
-    plan, bits = np.array(taken, np.uint64).reshape(-1, 3), np.uint64(position_bits)
-    for_each_morsel(lambda a, b: _pack_fields(words, plan, bits, a, b, packed), rows)
-
-    spans = split(rows)
-    run(lambda span: packed[span.start : span.stop].sort(), spans)
-    while len(spans) > 1:
-        packed, spans = _merge_pairs(packed, spans)
+    packed, plan = np.zeros(rows, np.uint64) if runs is None else runs, np.array(taken, np.int64)
+    for_each_morsel(lambda a, b: _pack(words, plan, position_bits, a, b, packed), rows)
+    _sort(packed)
     heads = np.empty(rows, np.bool_)
-    _unpack(packed, bits, heads)
+    _unpack(packed, position_bits, heads)
     return packed.view(np.int64), heads, fields
 
 
-def _merge_pairs(packed: Array, spans: list[Span]) -> tuple[Array, list[Span]]:
-    merged = memory.empty(len(packed), dtype=packed.dtype)
-    if len(spans) % 2:
-        spans = [*spans, Span(len(packed), len(packed))]
-    pairs = list(zip(spans[::2], spans[1::2], strict=True))
+def _sort(items: Array) -> None:
+    """In place, on all threads: cut at medians until there is a piece for each."""
 
-    def merge(pair: tuple[Span, Span]) -> None:
-        _merge_sorted(packed, pair[0].start, pair[1].start, pair[1].stop, merged)
+    def halve(span: Span) -> list[Span]:
+        items[span.start : span.stop].partition(len(span) // 2)
+        middle = span.start + len(span) // 2
+        return [Span(span.start, middle), Span(middle, span.stop)]
 
-    run(merge, pairs)
-    return merged, [Span(left.start, right.stop) for left, right in pairs]
-
-
-@kernel
-def _merge_sorted(items: Array, start: int, middle: int, stop: int, out: Array) -> None:
-    # Working from both ends at once keeps two independent chains of comparisons in flight.
-    left, right, left_end, right_end = start, middle, middle - 1, stop - 1
-    low, high = start, stop - 1
-    while left < left_end and right < right_end:
-        a, b = items[np.uint64(left)], items[np.uint64(right)]
-        c, d = items[np.uint64(left_end)], items[np.uint64(right_end)]
-        out[np.uint64(low)], out[np.uint64(high)] = min(a, b), max(c, d)
-        left, right = left + (a < b), right + (a > b)
-        left_end, right_end = left_end - (c > d), right_end - (c < d)
-        low, high = low + 1, high - 1
-    for at in range(low, high + 1):
-        if right > right_end or (left <= left_end and items[left] < items[right]):
-            out[at], left = items[left], left + 1
-        else:
-            out[at], right = items[right], right + 1
-
-
-@kernel
-def _find_varying_bits(words: Array, varying: Array) -> None:
-    for j in range(words.shape[1]):
-        bits = np.uint64(0)
-        for i in range(len(words)):
-            bits |= words[i, j] ^ words[0, j]
-        varying[j] = bits
-
-
-@kernel
-def _pack_fields(
-    words: Array, plan: Array, position_bits: np.uint64, start: int, stop: int, packed: Array
-) -> None:
-    for i in range(np.uint64(start), np.uint64(stop)):
-        value = packed[i]
-        for f in range(len(plan)):
-            mask = (np.uint64(1) << plan[f, 2]) - np.uint64(1)
-            value = (value << plan[f, 2]) | ((words[i, plan[f, 0]] >> plan[f, 1]) & mask)
-        packed[i] = (value << position_bits) | np.uint64(i)
-
-
-@kernel
-def _unpack(packed: Array, position_bits: np.uint64, heads: Array) -> None:
-    previous = ~packed[0] >> position_bits
-    for i in range(len(packed)):
-        key = packed[i] >> position_bits
-        heads[i], previous = key != previous, key
-        packed[i] -= key << position_bits
-
-
-@kernel
-def _mark_mixed_runs(
-    words: Array, order: Array, heads: Array, mixed: Array, start: int, stop: int
-) -> None:
-    """Mark the runs that begin from `start` to `stop` and hold more than one key."""
-    while not heads[start]:
-        start += 1
-    end, difference = start + 1, np.uint64(0)
-    while start < stop:
-        if end + _AHEAD < len(order) and not (heads[end + _AHEAD] and heads[end + _AHEAD + 1]):
-            prefetch(address_of(words[order[end + _AHEAD]]))
-        if heads[end]:
-            for at in range(start, end if difference else start):
-                mixed[at] = True
-            start, difference = end, np.uint64(0)
-        else:
-            for j in range(words.shape[1]):
-                difference |= words[order[end], j] ^ words[order[start], j]
-        end += 1
+    spans, threads = [Span(0, len(items))], len(split(len(items)))
+    while len(spans) < threads:
+        spans = [half for halves in run(halve, spans) for half in halves]
+    run(lambda span: items[span.start : span.stop].sort(), spans)

@@ -1,1 +1,1 @@
-"""What kernels are built from: compiling, SIMD, wide numbers and threads."""
+"""Threads, and numbers with more digits or range than float64."""

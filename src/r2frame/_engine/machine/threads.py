@@ -1,12 +1,15 @@
 """One pool of threads, and the fixed split of work that makes results repeatable."""
 
+import math
 import os
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor
-from contextlib import contextmanager
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import TypeVar
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -15,6 +18,7 @@ MORSEL = 1 << 19
 """Rows per kernel call. Between calls a thread can grow its tables or be interrupted."""
 ROWS_PER_THREAD = 1 << 16
 """Under this many rows, waking a thread costs more than it saves."""
+_CGROUP = Path("/sys/fs/cgroup")
 
 _single: ContextVar[bool] = ContextVar("single", default=False)
 _cancelled: ContextVar[Sequence[bool]] = ContextVar("cancelled", default=())
@@ -32,14 +36,24 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_start_pool)  # a child inherits no threads
 
 
+@cache
+def _cpu_quota(cgroup: Path) -> float:
+    """The cores' worth of time that a container may use, under cgroup v2 or v1."""
+    for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
+        with suppress(OSError):
+            quota, period = " ".join((cgroup / name).read_text() for name in files).split()
+            if quota.isdecimal():
+                return int(quota) / int(period)
+    return math.inf
+
+
 def thread_count() -> int:
     if _single.get():
         return 1
     setting = os.environ.get("R2FRAME_THREADS", "").strip()
     if not setting:
-        if hasattr(os, "sched_getaffinity"):
-            return len(os.sched_getaffinity(0))
-        return os.cpu_count() or 1
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+        return math.ceil(min(cores or 1, _cpu_quota(_CGROUP)))
     if not setting.isdecimal() or int(setting) < 1:
         raise ValueError(f"R2FRAME_THREADS must be a whole number from 1, not {setting!r}.")
     return int(setting)
@@ -65,7 +79,8 @@ class Span:
     def __len__(self) -> int:
         return self.stop - self.start
 
-    def morsels(self, size: int = MORSEL) -> Iterator[tuple[int, int]]:
+    def morsels(self, cost: float = 1) -> Iterator[tuple[int, int]]:
+        size = max(1, int(MORSEL / max(cost, 1)))
         for start in range(self.start, self.stop, size):
             if _cancelled.get():
                 raise CancelledError
@@ -81,36 +96,47 @@ def split(size: int, cost: float = 1) -> list[Span]:
 
 
 def run(task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-    """Do the first item here and the others in the pool. A task's own work stays on its thread.
+    """Do each item on a thread, this one included. None is at work when this returns or raises.
 
-    Tasks touch only numpy and numba: one that ran a polars query could deadlock.
+    Tasks touch only numpy and kernels: one that ran a polars query could deadlock.
     """
     if len(items) == 1 or _single.get():
         return [task(item) for item in items]
+    waiting, errors = iter(list(enumerate(items))), []
+    results: list[Any] = [None] * len(items)
     cancelled: list[bool] = []
 
-    def alone(item: Item) -> Result:
-        with single_threaded():
-            return task(item)
+    def work() -> None:
+        token, single = _cancelled.set(cancelled), _single.set(True)
+        try:
+            for at, item in waiting:
+                results[at] = task(item)
+        except BaseException as error:
+            errors.append(error)
+            cancelled.append(True)  # the others stop at their next morsel
+        finally:
+            _cancelled.reset(token)
+            _single.reset(single)
 
-    def pooled(item: Item) -> Result:
-        _cancelled.set(cancelled)
-        return alone(item)
-
+    futures: list[Future[None]] = []
     try:
-        futures = [_pool.submit(pooled, item) for item in items[1:]]
-        return [alone(items[0]), *(future.result() for future in futures)]
-    finally:
-        cancelled.append(True)  # after Ctrl-C or an error, the others stop at their next morsel
+        with suppress(RuntimeError):  # at exit the pool takes no work, and this thread does all
+            futures.extend(_pool.submit(work) for _ in items[1:])
+        work()
+        wait(futures)
+    except BaseException:  # Ctrl-C
+        cancelled.append(True)
+        wait(futures)
+        raise
+    if errors:
+        try:
+            raise errors[0]
+        finally:
+            errors.clear()  # a cycle through the traceback would keep the tasks' arrays
+    return results
 
 
-def for_each_morsel(
-    task: Callable[[int, int], object], size: int, cost: float = 1, morsel: int = 0
-) -> None:
-    """Call `task(start, stop)` over all of `size` independent items."""
-
-    def work(span: Span) -> None:
-        for start, stop in span.morsels(morsel or max(1, int(8 * MORSEL / cost))):
-            task(start, stop)
-
-    run(work, split(size, cost))
+def for_each_morsel(task: Callable[[int, int], Result], size: int, cost: float = 1) -> list[Result]:
+    """The results of `task(start, stop)` over all of `size` independent items."""
+    shares = run(lambda span: [task(*ends) for ends in span.morsels(cost / 4)], split(size, cost))
+    return [result for share in shares for result in share]

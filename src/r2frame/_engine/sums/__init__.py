@@ -1,1 +1,1 @@
-"""Rows to per-group records of sums, and their merge."""
+"""Rows to per-group sums, and their merge."""

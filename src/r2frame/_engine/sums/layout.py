@@ -1,171 +1,199 @@
-"""Declare which sums a verb needs. Kernels accumulate, shift and merge them from these tables.
+"""Declare the sums that a verb needs. The kernels that take and merge them are written from this.
 
-A *factor* is a number per row: a column, arithmetic on factors, or a factor less its group's
-*anchor*, a value near the group's mean. A group's *record* holds its anchors and weighted sums
-of products of factors.
+A `Factor` is a number per row, such as `column(1) - column(0)`. A `Sum` adds up a product of
+factors and weights. A `Layout` is a frozen list of sums.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
+from enum import IntEnum
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from r2frame._engine.machine.jit import BLOCK, Array
+from r2frame._engine.jit import Array
 
-# Every record starts with the fields that a plain score needs, in one cache line.
-DROPPED, LIMIT, ANCHOR, USED, WEIGHT, Y_SUM, Y_SQUARES, ERROR_SQUARES = range(8)
-# With `count_causes`, the dropped rows that miss y, and the others that miss something.
-NO_TARGET, LACKING = 8, 9
-
-SUBTRACT, ADD, MULTIPLY = range(3)
-# The columns of `Program.centred`.
-TARGET, SOURCE, ANCHOR_FIELD, SUM_FIELD, SQUARES_FIELD = range(5)
+MOST_WRITTEN_OUT = 7
+"""The cross-products of more columns than this are taken by a loop, not one by one."""
 
 
-class Program(NamedTuple):
-    arithmetic: Array
-    """(target, a, b, operation) on factors that need no anchor."""
-    centred: Array
-    """(TARGET, SOURCE, ANCHOR_FIELD, SUM_FIELD, SQUARES_FIELD) of each centred factor, y first."""
-    products: Array
-    """(target, a, b, MULTIPLY), after centring."""
-    sums: Array
-    """(field, a, b) for each sum of a * b beyond the fields that every record has."""
-    shifts: Array
-    """(field, source field, centred factor): steps of field += distance * source field."""
+class Operation(IntEnum):
+    COLUMN, ADD, SUBTRACT, MULTIPLY, ABSOLUTE, CENTRE = range(6)
+
+
+class Factor(NamedTuple):
+    operation: Operation
+    operands: tuple[Any, ...]
+
+    def __add__(self, other: "Factor") -> "Factor":  # type: ignore[override]
+        return Factor(Operation.ADD, (self, other))
+
+    def __sub__(self, other: "Factor") -> "Factor":
+        return Factor(Operation.SUBTRACT, (self, other))
+
+    def __mul__(self, other: "Factor") -> "Factor":  # type: ignore[override]
+        return Factor(Operation.MULTIPLY, (self, other))
+
+    def __abs__(self) -> "Factor":
+        return Factor(Operation.ABSOLUTE, (self,))
+
+    @property
+    def degree(self) -> int:
+        """The power of the data's unit that it is in."""
+        if self.operation == Operation.COLUMN:
+            return 1
+        degrees: list[int] = [operand.degree for operand in self.operands]
+        return sum(degrees) if self.operation == Operation.MULTIPLY else max(degrees)
+
+    @property
+    def columns(self) -> set[int]:
+        if self.operation == Operation.COLUMN:
+            return set(self.operands)
+        return set().union(*(operand.columns for operand in self.operands))
+
+    def renumbered(self, places: dict[int, int]) -> "Factor":
+        if self.operation == Operation.COLUMN:
+            return column(places[self.operands[0]])
+        return Factor(self.operation, tuple(part.renumbered(places) for part in self.operands))
+
+
+def column(place: int) -> Factor:
+    """One of the columns of values. The first is y."""
+    return Factor(Operation.COLUMN, (place,))
+
+
+def centred(factor: Factor) -> Factor:
+    """A factor less its group's weighted mean. No further arithmetic may be done on it."""
+    return Factor(Operation.CENTRE, (factor,))
+
+
+class Sum(NamedTuple):
+    factors: tuple[Factor, ...]
+    weight_power: int
+
+    def renumbered(self, places: dict[int, int]) -> "Sum":
+        factors = (factor.renumbered(places) for factor in self.factors)
+        return total(*factors, weight_power=self.weight_power)
+
+
+def total(*factors: Factor, weight_power: int = 1) -> Sum:
+    """Σ w ** weight_power times the product of some factors, over a group's used rows."""
+    return Sum(tuple(sorted(factors)), weight_power)
+
+
+ROWS, WEIGHT = total(weight_power=0), total()
+
+
+class Count(IntEnum):
+    """The rows that are not used: all, those that miss y, and the others that miss something."""
+
+    DROPPED, NO_TARGET, LACKING = range(3)
 
 
 class Layout:
-    """The sums to take of y (factor 0) and other columns (factors 1, 2...).
+    """Some sums of `n_values` columns and, after them, any weights.
 
-    The weights, if any, are the last column.
+    A row is used if no column is missing and its weight is above zero. With `cross_products`, the
+    co-moments of all those columns are taken too.
+
+    A group's *fields* are these sums and the ones of lower degree that they need; the `Count`s;
+    the mean of each centred factor; and the co-moments, if they are too many to list.
     """
 
-    def __init__(self, n_values: int, weighted: bool, count_causes: bool = False) -> None:
-        self.n_columns = n_values + weighted
-        self.weighted, self.count_causes = weighted, count_causes
-        self.one = self.n_columns
-        self.n_factors = self.n_columns + 1
-        self.width = ERROR_SQUARES + 1
-        self._spare: dict[str, list[int]] = {"anchors": [], "sums": []}
-        for _ in (NO_TARGET, LACKING) if count_causes else ():
-            self._new_field("anchors")
-        self.doubt: Callable[[Array], Array] | None = None
-        """Given records in float64, marks those that a verb needs more digits of."""
-        self.anchors: dict[int, int] = {}
-        """The field of each centred factor's anchor."""
-        self._weight = (n_values,) if weighted else ()
-        self._arithmetic: dict[tuple[int, int, int], int] = {}
-        self._products: dict[tuple[int, ...], int] = {}
-        self._sums: list[tuple[int, int, int]] = []
-
-        self.y = self._new_factor()
-        """y less its anchor."""
-        self._centred = {0: self.y}
-        self.anchors[self.y] = ANCHOR
-        self._fields = {
-            self._monomial((), 1): WEIGHT,
-            self._monomial((self.y,), 1): Y_SUM,
-            self._monomial((self.y, self.y), 1): Y_SQUARES,
-        }
-
-    def _new_factor(self) -> int:
-        self.n_factors += 1
-        return self.n_factors - 1
-
-    def _new_field(self, kind: str) -> int:
-        """Fields come in fours of one kind, since four sums are added in one instruction."""
-        if not self._spare[kind]:
-            self._spare[kind] += range(self.width, self.width + 4)
-            self.width += 4
-        return self._spare[kind].pop(0)
-
-    def _monomial(self, factors: tuple[int, ...], weight_power: int) -> tuple[int, ...]:
-        return tuple(sorted(self._weight * weight_power + factors))
-
-    def combine(self, a: int, operation: int, b: int) -> int:
-        """Arithmetic on two factors that are not centred."""
-        if (a, b, operation) not in self._arithmetic:
-            factor = self._arithmetic[a, b, operation] = self._new_factor()
-            if (a, b, operation) == (1, 0, SUBTRACT):
-                self._fields[self._monomial((factor, factor), 1)] = ERROR_SQUARES
-        return self._arithmetic[a, b, operation]
-
-    def error(self, column: int) -> int:
-        """A column less y."""
-        return self.combine(column, SUBTRACT, 0)
-
-    def centre(self, factor: int) -> int:
-        if factor not in self._centred:
-            centred = self._centred[factor] = self._new_factor()
-            self.anchors[centred] = self._new_field("anchors")
-            self.add(centred, centred)
-        return self._centred[factor]
-
-    def add(self, *factors: int, weight_power: int = 1) -> None:
-        """Take the sum of weight ** weight_power times the product of some factors."""
-        monomial = self._monomial(factors, weight_power)
-        if monomial in self._fields:
-            return
-        field = self._fields[monomial] = self._new_field("sums")
-        half = (len(monomial) + 1) // 2
-        self._sums.append((field, self._product(monomial[:half]), self._product(monomial[half:])))
-        for at, factor in enumerate(factors):
-            if factor in self.anchors:  # moving an anchor takes the sums of lower degree
-                self.add(*factors[:at], *factors[at + 1 :], weight_power=weight_power)
-
-    def field(self, *factors: int, weight_power: int = 1) -> int:
-        return self._fields[self._monomial(factors, weight_power)]
-
-    def _product(self, factors: tuple[int, ...]) -> int:
-        if len(factors) < 2:
-            return factors[0] if factors else self.one
-        pair = (self._product(factors[:-1]), factors[-1])
-        if pair not in self._products:
-            self._products[pair] = self._new_factor()
-        return self._products[pair]
-
-    @cached_property
-    def program(self) -> Program:
-        centred = [
-            (c, raw, self.anchors[c], self.field(c), self.field(c, c))
-            for raw, c in self._centred.items()
+    def __init__(
+        self,
+        n_values: int,
+        weighted: bool,
+        sums: Iterable[Sum] = (),
+        count_causes: bool = False,
+        cross_products: bool = False,
+    ) -> None:
+        self.n_values, self.weighted = n_values, weighted
+        self.looped = cross_products and n_values > MOST_WRITTEN_OUT
+        self.counts = list(Count)[: len(Count) if count_causes else 1]
+        self.sums: dict[Sum, int] = {}
+        """The field of each."""
+        deviations = [centred(column(at)) for at in range(n_values if cross_products else 0)]
+        pairs = [
+            (a, b)
+            for at, a in enumerate(deviations * (not self.looped))
+            for b in deviations[: at + 1]
         ]
-        return Program(
-            _table([(target, *step) for step, target in self._arithmetic.items()], 4),
-            _table(centred, 5),
-            _table([(target, *pair, MULTIPLY) for pair, target in self._products.items()], 4),
-            _table(self._sums, 3),
-            _table(self._shifts(), 3),
-        )
+        for each in [ROWS, WEIGHT, *map(total, deviations), *(total(*p) for p in pairs), *sums]:
+            self._add(each)
+        found = [f for each in self.sums for f in each.factors if f.operation == Operation.CENTRE]
+        self.centred = list(dict.fromkeys(found))
+        for factor in self.centred:
+            self._add(total(factor))
+        self.first_count = len(self.sums)
+        self.first_mean = self.first_count + len(self.counts)
+        self.first_product = self.first_mean + len(self.centred)
+        self.width = self.first_product + self.looped * n_values * (n_values + 1) // 2
+        self._identity = (n_values, weighted, tuple(self.sums), count_causes, self.looped)
+        self._hash = hash(self._identity)
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Layout) and self._identity == other._identity
+
+    def _stored(self, each: Sum) -> Sum:
+        return each if self.weighted else Sum(each.factors, 0)
+
+    def _add(self, each: Sum) -> None:
+        if self._stored(each) not in self.sums:
+            for lower in _lowered(each).values():  # moving a mean takes the sums of lower degree
+                self._add(lower)
+            self.sums[self._stored(each)] = len(self.sums)
+
+    def field(self, each: Sum) -> int:
+        return self.sums[self._stored(each)]
 
     @cached_property
-    def centring(self) -> Array:
-        """The rows of `program.centred` whose factors are read by further sums."""
-        program = self.program
-        read = np.concatenate([program.products[:, 1:3], program.sums[:, 1:]])
-        return program.centred[np.isin(program.centred[:, TARGET], read)]
+    def squares_weights(self) -> bool:
+        return any(each.weight_power > 1 for each in self.sums)
 
     @cached_property
-    def error_fields(self) -> Array:
-        """The fields of each column's squared errors, if a plain score needs nothing else."""
-        errors = [self._arithmetic.get((column, 0, SUBTRACT)) for column in range(1, self.one)]
-        fields = [self._fields.get((error, error)) for error in errors if error is not None]
-        plain = not self.weighted and len(self._sums) + 1 == len(errors) == len(fields) < BLOCK
-        return np.array(fields if plain and None not in fields else [], np.int64)
+    def first_moments(self) -> list[int]:
+        """The field of each centred factor's own sum."""
+        return [self.field(total(factor)) for factor in self.centred]
 
-    def _shifts(self) -> list[tuple[int, int, int]]:
-        """Horner's scheme for expanding (d + distance) ** k, one centred factor at a time."""
-        places = {factor: place for place, factor in enumerate(self._centred.values())}
-        steps = []
-        for monomial, field in self._fields.items():
-            for factor in places.keys() & set(monomial):
-                at, power = monomial.index(factor), monomial.count(factor)
-                lower = self._fields[monomial[:at] + monomial[at + 1 :]]
-                steps += [(places[factor], turn, -power, field, lower) for turn in range(power)]
-        return [(field, lower, place) for place, _, _, field, lower in sorted(steps)]
+    @cached_property
+    def product_fields(self) -> Array:
+        """With `cross_products`, the field of the co-moment of each two columns."""
+        if not self.looped:
+            own: Sequence[Factor] = self.centred[: self.n_values]
+            return np.array([[self.field(total(a, b)) for b in own] for a in own])
+        rows, columns = np.indices((self.n_values,) * 2)
+        high, low = np.maximum(rows, columns), np.minimum(rows, columns)
+        fields: Array = self.first_product + high * (high + 1) // 2 + low
+        return fields
+
+    @cached_property
+    def shifting_steps(self) -> Array:
+        """Rows of (field, source, factor), for field += source * what is added to that factor.
+
+        This is Horner's scheme for (deviation + distance) ** k, one centred factor at a time.
+        """
+        places, steps = {factor: at for at, factor in enumerate(self.centred)}, []
+        for each, field in self.sums.items():
+            for factor, lower in _lowered(each).items():
+                power, source = each.factors.count(factor), self.field(lower)
+                steps += [(places[factor], turn, -power, field, source) for turn in range(power)]
+        table = np.array(steps, np.int64).reshape(-1, 5)
+        if self.looped:
+            own, other = np.indices((self.n_values,) * 2).reshape(2, -1)
+            fields, sources = self.product_fields.ravel(), np.array(self.first_moments)[other]
+            pairs = np.column_stack([own, 0 * own, 0 * own - 2, fields, sources])
+            table = np.concatenate([table, pairs, pairs[own == other] + [0, 1, 0, 0, 0]])
+        return np.ascontiguousarray(table[np.lexsort(table.T[::-1])][:, [3, 4, 0]])
 
 
-def _table(rows: Sequence[tuple[int, ...]], width: int) -> Array:
-    return np.array(rows, np.int64).reshape(-1, width)
+def _lowered(each: Sum) -> dict[Factor, Sum]:
+    """A sum without one of its centred factors, for each of them."""
+    return {
+        factor: Sum(each.factors[:at] + each.factors[at + 1 :], each.weight_power)
+        for at, factor in enumerate(each.factors)
+        if factor.operation == Operation.CENTRE
+    }

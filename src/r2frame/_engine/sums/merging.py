@@ -1,147 +1,236 @@
-"""Merge records. Threads, stream batches, Dask partitions and clusters all come through here."""
+"""Merge records. Threads, flushes, batches, partitions and roll-ups all come through here."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from enum import IntFlag
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from r2frame._engine.data import memory
-from r2frame._engine.data.columns import address
-from r2frame._engine.keys.sorting import Segments, offsets
-from r2frame._engine.machine.jit import BLOCK, Array, inlined, kernel
-from r2frame._engine.machine.primitives import keep_scalar, prefetch, view
+from r2frame._engine.data.reading import least
+from r2frame._engine.jit import Array, Buffer, Value, Variable, each, kernel, where
+from r2frame._engine.keys.sorting import Segments
+from r2frame._engine.machine.precision import Number, Numbers, promote, select, two_sum
 from r2frame._engine.machine.threads import for_each_morsel
-from r2frame._engine.machine.wide import WIDE, numbers
-from r2frame._engine.sums.layout import ANCHOR_FIELD, SUM_FIELD, USED, WEIGHT, Layout
+from r2frame._engine.sums.layout import WEIGHT, Layout
+from r2frame._engine.sums.records import Shape
 
-_LONGEST_SUM = 64
+_MOST_UNROLLED = 48
+_LONGEST_SUM = 1024
 """Longer segments merge in stages, so that rounding errors do not pile up."""
-_AHEAD = 32
-# A source of records: its first record's number, its address and its strides in bytes.
-_FIRST, _ADDRESS, _FIELD_STRIDE, _RECORD_STRIDE = range(4)
+_AHEAD = 16
+_SAFE_EXPONENT = 70
+"""Per degree. Formulas can multiply sums of this size, up to the fourth degree, in float64."""
+# A source of records: the number of its first, its address and size, and its strides in items.
+_FIRST, _ADDRESS, _BYTES, _PART_STRIDE, _FIELD_STRIDE, _RECORD_STRIDE, _SOURCE = range(7)
 
 
-@inlined
-def shift(record: Array, distances: Array, shifts: Array) -> None:
-    """Restate a record's sums about anchors that are lower by `distances`."""
-    for step in range(len(shifts)):
-        keep_scalar()
-        field, source = np.uint64(shifts[step, 0]), np.uint64(shifts[step, 1])
-        record[field] += distances[np.uint64(shifts[step, 2])] * record[source]
+class Range(IntFlag):
+    """What a group's sums say of float64's range."""
+
+    UNCLEAR = 1
+    """One is zero or not finite, which the data or the range may have caused."""
+    EXCEEDED = 2
 
 
-@inlined
-def _locate(sources: Array, item: int) -> tuple[int, int]:
-    source = 0
-    for later in range(1, len(sources)):
-        source += item >= sources[later, _FIRST]
-    at = np.uint64(source)
-    place = sources[at, _ADDRESS] + (item - sources[at, _FIRST]) * sources[at, _RECORD_STRIDE]
-    return place, sources[at, _FIELD_STRIDE]
+class _Tables(NamedTuple):
+    """What the kernel loops over: arrays of rows or, to unroll it, tuples of them."""
+
+    sums: Any
+    """(field, its place in a source)"""
+    means: Any
+    """(number, field, the field of its first moment, the place of its low part or -1)"""
+    steps: Any
+    sizes: Any
+    """(field, degree, whether zero is suspect)"""
+
+
+@lru_cache(64)
+def _tables(layout: Layout, shape: Shape | None, unrolled: bool) -> _Tables:
+    fields = np.r_[: layout.first_mean, layout.first_product : layout.width]
+    lows = layout.first_moments
+    if shape:
+        lows = [shape.first_low + at if shape.long else -1 for at in range(len(lows))]
+    means = [
+        (at, layout.first_mean + at, field, low)
+        for at, (field, low) in enumerate(zip(layout.first_moments, lows, strict=True))
+    ]
+    sizes = [(field, 1, 0) for _, field, _, _ in means] + [(layout.field(WEIGHT), 2, 0)]
+    for (factors, _), field in layout.sums.items():
+        if factors and factors[::2] == factors[1::2]:  # a sum of squares
+            sizes.append((field, sum(factor.degree for factor in factors), 1))
+    if layout.looped:
+        sizes += [(field, 2, 1) for field in layout.product_fields.diagonal()]
+    tables = (
+        np.column_stack([fields, shape.places[fields] if shape else fields]),
+        np.array(means, np.int64).reshape(-1, 4),
+        layout.shifting_steps,
+        np.array(sizes, np.int64),
+    )
+    return _Tables(*(tuple(map(tuple, own.tolist())) if unrolled else own for own in tables))
+
+
+def _rows(table: Any, width: int) -> Iterator[Sequence[Any]]:
+    if isinstance(table, tuple):
+        return iter(table)
+    return ([table[at + item] for item in range(width)] for at in each(0, table.size, width))
+
+
+class _Members:
+    """The records to merge, which lie in several sources and are numbered in one sequence."""
+
+    def __init__(self, sources: Buffer, order: Buffer, precision: int, raw: bool) -> None:
+        self._sources, self._order, self._precision, self._raw = sources, order, precision, raw
+
+    def __call__(self, at: Value) -> tuple[Numbers, Any]:
+        """A record, and the items from one of its fields to the next."""
+        item, sources, first = self._order[at], self._sources, Variable(0)
+        for later in each(_SOURCE, sources.size, _SOURCE):
+            first.value = where(item >= sources[later + _FIRST], later, first.value)
+        source = sources.after(first.value)
+        memory = Buffer.at(source[_ADDRESS], source[_BYTES], np.float64)
+        record = memory.after((item - source[_FIRST]) * source[_RECORD_STRIDE])
+        stride = 1 if self._raw else source[_FIELD_STRIDE]
+        return Numbers(record, self._precision, source[_PART_STRIDE]), stride
 
 
 @kernel
 def _merge(
-    sources: Array,
-    order: Array,
-    starts: Array,
-    first: int,
-    stop: int,
-    centred: Array,
-    shifts: Array,
-    result: Array,
-    workspace: Array,
-) -> None:
-    out, members = numbers(result), numbers(workspace)
-    width, anchors, distances = members.shape[1], members[-1], members[-2]
-    for group in range(np.uint64(first), np.uint64(stop)):
-        begin = starts[group]
-        count = starts[group + np.uint64(1)] - begin
-        for k in range(count):
-            if begin + k + _AHEAD < len(order):
-                ahead, stride = _locate(sources, order[np.uint64(begin + k + _AHEAD)])
-                prefetch(ahead)
-                for line in range(8, min(width, 32), 8):
-                    prefetch(ahead + line * stride)
-            place, stride = _locate(sources, order[np.uint64(begin + k)])
-            record = members[k]
-            for quad in range(width >> 2):  # in fours, short loops need no remainder
-                keep_scalar()
-                for i in range(4):
-                    record[np.uint64(4 * quad + i)] = view(place, 1, anchors)[0]
-                    place += stride
-        total = members[0]
-        if count > 1 or result.itemsize > 8:  # a wide mean has more digits than its offset
-            # The new anchors are the means, found as small distances from the heaviest record's.
-            weight, heaviest = 0.0, 0
-            for k in range(count):
-                keep_scalar()
-                weight += members[k, WEIGHT]
-                heavier = members[k, WEIGHT] > members[np.uint64(heaviest), WEIGHT]
-                heaviest = k if heavier else heaviest
-            for c in range(len(centred)):
-                field, sums = np.uint64(centred[c, ANCHOR_FIELD]), np.uint64(centred[c, SUM_FIELD])
-                anchor, pull = members[np.uint64(heaviest), field], 0.0
-                for k in range(count):
-                    keep_scalar()
-                    pull += (members[k, field] - anchor) * members[k, WEIGHT] + members[k, sums]
-                anchors[c] = anchor + pull / weight if weight > 0.0 else anchor
-            for k in range(count):
-                record = members[k]
-                if record[USED] > 0.0:
-                    for c in range(len(centred)):
-                        keep_scalar()
-                        distances[c] = record[np.uint64(centred[c, ANCHOR_FIELD])] - anchors[c]
-                    shift(record, distances, shifts)
-                for quad in range(width >> 2 if k else 0):
-                    keep_scalar()
-                    for i in range(4):
-                        total[np.uint64(4 * quad + i)] += record[np.uint64(4 * quad + i)]
-            for c in range(len(centred)):
-                keep_scalar()
-                total[np.uint64(centred[c, ANCHOR_FIELD])] = anchors[c]
-        for quad in range(width >> 2):
-            keep_scalar()
-            for i in range(4):
-                out[np.uint64(4 * quad + i), group] = total[np.uint64(4 * quad + i)]
+    precision: tuple[int],
+    raw: bool,
+    weight_field: tuple[int],
+    squares_weights: bool,
+    sums: Any,
+    means: Any,
+    steps: Any,
+    sizes: Any,
+    sources: Buffer,
+    order: Buffer,
+    starts: Buffer,
+    start: Value,
+    stop: Value,
+    width: Value,
+    work: Buffer | None,
+    out: Buffer,
+    ranges: Buffer,
+) -> Value:
+    """Write each segment's sums about its means, and its `Range`. Returns all of those or-ed.
 
+    A `raw` record has sums about its shifts. Any other has them about its means, so that first
+    moments are zero, and their fields hold the means' low parts instead.
+    """
+    (parts,), (weight_at,), groups = precision, weight_field, starts.size - 1
+    member, zero, found = _Members(sources, order, parts, raw), promote(0.0, parts), Variable(0)
+    size: Any = width if work else len(sums) + len(means)
+    totals, own, highs, lows, pulls, weights = (
+        Numbers(work.after(at * parts * size), parts, size) if work else Numbers.local(size, parts)
+        for at in range(6)
+    )
 
-@kernel
-def _longest(starts: Array) -> int:
-    longest = 0
-    for group in range(len(starts) - 1):
-        longest = max(longest, starts[group + 1] - starts[group])
-    return longest
-
-
-def merge_records(layout: Layout, parts: Sequence[Array], segments: Segments) -> Array:
-    """One record per segment. Arrays are indexed [field, record]; `parts` count as one."""
-    order, starts = segments.order, segments.starts
-    if len(parts) == 1 and len(order) == len(segments) <= BLOCK and parts[0].dtype != WIDE:
-        return parts[0][:, order]
-    longest = len(order) - len(segments) + 1
-    if longest > _LONGEST_SUM:
-        longest = _longest(starts)
-    if longest > _LONGEST_SUM:
-        stages = offsets(-(-segments.sizes() // _LONGEST_SUM))
-        within = np.arange(stages[-1]) - np.repeat(stages[:-1], np.diff(stages))
-        cuts = np.append(
-            np.repeat(starts[:-1], np.diff(stages)) + _LONGEST_SUM * within, len(order)
+    def shift(record: Numbers, stride: Any, field: Any, low: Any) -> tuple[Number, Number]:
+        if isinstance(low, int):
+            return record[field * stride], record[low * stride] if low >= 0 else zero
+        return record[field * stride], select(
+            low < 0, zero, record[where(low < 0, 0, low) * stride]
         )
-        staged = merge_records(layout, parts, Segments(order, cuts))
-        rest = Segments(np.arange(stages[-1]), stages)
-        return merge_records(layout, [staged], rest)
 
-    described, first = [], 0
-    for part in parts:
-        described.append((first, address(part), *part.strides))
-        first += part.shape[1]
-    sources, program = np.array(described, np.int64), layout.program
-    out = memory.empty(layout.width, len(segments), dtype=parts[0].dtype)
+    for group in each(start, stop):
+        # The means are found as small distances from the shifts of the heaviest records so far.
+        weights[0], flags = zero, Variable(0)
+        for at, *_ in _rows(means, 4):
+            highs[at] = lows[at] = pulls[at] = zero
+        for place in each(starts[group], starts[group + 1]):
+            ahead, stride = member(least(place + _AHEAD, order.size - 1))
+            for line in range(0, 4 if work else size + 4, 8 if raw else 1):
+                ahead.buffer.prefetch(line * stride)
+            record, stride = member(place)
+            weight, before = record[weight_at * stride], weights[0]
+            heavier, weights[0] = weight > before, before + weight
+            for at, field, moment, low_place in _rows(means, 4):
+                high, low = shift(record, stride, field, low_place)
+                gap = (high - highs[at]) + (low - lows[at])
+                pull = select(heavier, -before, weight) * gap
+                pulls[at] += pull + record[moment] if raw else pull
+                highs[at], lows[at] = (
+                    select(heavier, high, highs[at]),
+                    select(heavier, low, lows[at]),
+                )
+            if squares_weights and parts < 3:  # this record's have underflowed
+                lost = (weight > 0.0) & (weight < 10.0 ** (-2 * _SAFE_EXPONENT))
+                flags.value |= where(lost, int(Range.EXCEEDED), 0)
+        for at, *_ in _rows(means, 4):
+            pulls[at] = select(weights[0] > 0.0, pulls[at] / weights[0], zero)
 
-    # `parts` is bound here so that it outlives a caller who leaves by Ctrl-C.
-    def merge(start: int, stop: int, _held: object = parts) -> None:
-        workspace = np.empty((longest + 2, layout.width), out.dtype)
-        _merge(sources, order, starts, start, stop, program.centred, program.shifts, out, workspace)
+        for field, _ in _rows(sums, 2):
+            totals[field] = zero
+        for place in each(starts[group], starts[group + 1]):
+            record, stride = member(place)
+            for field, source in _rows(sums, 2):
+                own[field] = record[source * stride]
+            for at, field, moment, low_place in _rows(means, 4):
+                high, low = shift(record, stride, field, low_place)
+                weights[at] = ((high - highs[at]) + (low - lows[at])) - pulls[at]
+                if not raw:
+                    own[moment] = zero
+            for field, source, at in _rows(steps, 3):
+                own[field] += weights[at] * own[source]
+            for field, _ in _rows(sums, 2):
+                totals[field] += own[field]
 
-    for_each_morsel(merge, len(segments), cost=layout.width * len(order) / len(segments))
-    return out
+        for at, field, moment, _ in _rows(means, 4):
+            totals[field], totals[moment] = two_sum(highs[at], lows[at] + pulls[at])
+        result = Numbers(out.after(group), parts, width * groups)
+        for field in range(size) if isinstance(size, int) else each(0, size):
+            result[field * groups] = totals[field]
+        for field, degree, suspect in _rows(sizes, 3) if parts < 3 else ():
+            flags.value |= _range(abs(totals.buffer[field]), degree, suspect)
+        ranges[group] = flags.value
+        found.value |= flags.value
+    return found.value  # type: ignore[no-any-return]
+
+
+def _range(size: Value, degree: Any, suspect: Any) -> Any:
+    power = (size.recast() >> 52) - 1023
+    most = degree * int(_SAFE_EXPONENT * np.log2(10))
+    unclear = where(size == 0, suspect * int(Range.UNCLEAR), int(Range.UNCLEAR))
+    odd = where((size == 0) | (power == 1024), unclear, int(Range.EXCEEDED))
+    return where((power + most).below(2 * most), 0, odd)
+
+
+def merge_records(
+    layout: Layout, shape: Shape | None, sources: Sequence[Array], segments: Segments
+) -> tuple[Array, Array | None]:
+    """One record per segment, indexed [part, field, group], and their `Range`s if any has one.
+
+    `sources` are indexed so too or, if they are raw and of some `shape`, [record, part, field].
+    """
+    order, starts, groups = segments.order, segments.starts, len(segments)
+    if len(order) - groups >= _LONGEST_SUM and segments.sizes().max() > _LONGEST_SUM:
+        cuts = np.union1d(starts, np.arange(0, len(order), _LONGEST_SUM))
+        staged, lost = merge_records(layout, shape, sources, Segments(order, cuts))
+        rest = Segments(np.arange(len(cuts) - 1), cuts.searchsorted(starts))
+        out, ranges = merge_records(layout, None, [staged], rest)
+        if lost is not None:  # then look closer at every group that has such a stage
+            lost = np.bitwise_or.reduceat(lost, rest.starts[:-1])
+            ranges = lost if ranges is None else ranges | lost
+        return out, ranges
+
+    described: list[int] = []
+    first = 0
+    for source in sources:
+        a, b, c = source.shape
+        strides = (c, 1, b * c) if shape else (b * c, c, 1)
+        described += (first, source.ctypes.data, source.nbytes, *strides)
+        first += a if shape else c
+    parts, width = sources[0].shape[1 if shape else 0], layout.width
+    unrolled = parts == 1 and width <= _MOST_UNROLLED
+    fixed = (parts,), bool(shape), (layout.field(WEIGHT),), layout.squares_weights
+    inputs = *_tables(layout, shape, unrolled), np.array(described, np.int64), order, starts
+    out, ranges = np.empty((parts, width, groups)), np.empty(groups, np.uint8)
+
+    def merge(start: int, stop: int, _held: object = sources) -> int:
+        work = None if unrolled else np.empty(6 * parts * width)
+        return _merge(*fixed, *inputs, start, stop, width, work, out, ranges)
+
+    found = for_each_morsel(merge, groups, width * parts**3 * len(order) / max(groups, 1))
+    return out, ranges if any(found) else None

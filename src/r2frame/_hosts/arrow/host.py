@@ -6,9 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from r2frame._engine.data.columns import Column, from_arrow, from_numpy, is_readable, to_arrow
-from r2frame._engine.keys.ranking import ranks
-from r2frame._engine.machine.jit import Array
+from r2frame._engine import Array, Column, from_arrow, from_numpy, is_readable, ranks, to_arrow
 from r2frame._hosts.arrow.numbers import numeric_column
 from r2frame._hosts.arrow.rows import TEXT, decoded, is_missing, looked_up, shared_levels, take
 from r2frame._hosts.messages import not_groupable, not_numbers
@@ -16,6 +14,8 @@ from r2frame._verbs.source import Host, Labels, Table
 
 
 class ArrowHost(Host):
+    name = "arrow"
+
     def values(self, series: pa.ChunkedArray, name: Hashable) -> Column:
         column = numeric_column(series)
         if column is None:

@@ -3,7 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
-from r2frame._engine.data.columns import Column, constant, from_arrow, is_readable, to_arrow
+from r2frame._engine import Column, constant, from_arrow, is_readable, to_arrow
 from r2frame._hosts.arrow.rows import TEXT, decoded, is_missing
 
 _EXACT_POWERS_OF_TEN = 22

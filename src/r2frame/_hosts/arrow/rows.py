@@ -4,10 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from r2frame._engine.data.columns import from_arrow, to_arrow
-from r2frame._engine.data.reading import to_floats
-from r2frame._engine.keys.ranking import without_views
-from r2frame._engine.machine.jit import Array
+from r2frame._engine import Array, from_arrow, to_arrow, to_floats, without_views
 
 TEXT = (pa.string(), pa.large_string(), pa.string_view())
 

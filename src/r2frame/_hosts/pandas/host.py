@@ -7,9 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from r2frame._engine.data.columns import Column, constant, from_arrow, from_numpy
-from r2frame._engine.data.strings import copy_strings
-from r2frame._engine.machine.jit import Array
+from r2frame._engine import Array, Column, constant, copy_strings, from_arrow, from_numpy
 from r2frame._hosts.arrays import objects_as_numbers
 from r2frame._hosts.arrow.host import ARROW
 from r2frame._hosts.arrow.numbers import numeric_column
@@ -77,6 +75,8 @@ def _factorized(series: Any, name: Hashable) -> Column:
 
 
 class PandasHost(Host):
+    name = "pandas"
+
     def values(self, series: Any, name: Hashable) -> Column:
         series = _dense(series)
         dtype, column = series.dtype, None

@@ -7,8 +7,7 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from r2frame._engine.data.columns import Column, from_arrow, from_numpy
-from r2frame._engine.machine.jit import Array
+from r2frame._engine import Array, Column, from_arrow, from_numpy
 from r2frame._hosts.arrow.host import ARROW, result_column
 from r2frame._hosts.arrow.numbers import numeric_column
 from r2frame._hosts.messages import not_groupable, not_numbers
@@ -31,6 +30,8 @@ def _has_long_text(series: pl.Series) -> bool:
 
 
 class PolarsHost(Host):
+    name = "polars"
+
     def values(self, series: pl.Series, name: Hashable) -> Column:
         kind, column = type(series.dtype), None
         if kind in _BEYOND_ARROW:

@@ -1,135 +1,93 @@
-"""Two passes: cross-products for the solution, then leverages for the leave-one-out score."""
+"""Two passes: cross-products for the solution, then residuals for what rests on single rows."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import lru_cache
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from r2frame._engine.keys.grouping import Grouping
-from r2frame._engine.keys.sorting import Segments, offsets
-from r2frame._engine.least_squares import fit_layout, solve
-from r2frame._engine.machine.jit import Array
-from r2frame._engine.planes import evaluate
-from r2frame._engine.sums.layout import DROPPED, USED, Layout
-from r2frame._verbs.arguments import as_list
-from r2frame._verbs.fit.model import Model
-from r2frame._verbs.fit.terms import Coding, Terms, split_predictors
-from r2frame._verbs.query import Groups, Query, bind, keys_of
-from r2frame._verbs.source import Batch, Series, Source
-
-_GLANCE = 1 << 15
-"""Rows in which to look for too many levels before reading a large batch."""
-
-_layout = lru_cache(8)(fit_layout)
+from r2frame._engine import Grouping, Precision, Solution, refine, solve
+from r2frame._verbs.arguments import as_list, one_of
+from r2frame._verbs.binding import bind, keys_of
+from r2frame._verbs.fit.coding import Terms, split_predictors
+from r2frame._verbs.fit.design import Design, Margins
+from r2frame._verbs.fit.models import Models
+from r2frame._verbs.fit.second_pass import second_pass
+from r2frame._verbs.source import Batch, Selection, Source
 
 
-@dataclass(slots=True)
-class _Design:
-    """Where a state's cells stand in their groups' models."""
-
-    keys: list[Series]
-    terms: Terms
-    groups: Array
-    used: Array
-    levels: list[Array]
+def _settled(design: Design, margins: Margins) -> Margins:
+    query, states = design.query, [design.query.settle(state) for state in margins.states]
+    for name, state in zip(query.names["levels"], states[1:], strict=False):
+        query.refuse_missing(name, state.rows_without(-1))
+    return Margins(states)
 
 
-@dataclass(slots=True)
-class _Fitter:
-    query: Query
-    """With the numeric predictors as `x` and the text ones as `levels`."""
-    predictors: list[Any]
-    text: list[int]
-    intercept: bool
-    layout: Layout
+def _first_pass(
+    design: Design, selection: Selection, in_memory: bool
+) -> tuple[Margins, Terms, Solution, Grouping | None]:
+    """Rows in memory are summed in float64, and again where a group turns out to need more digits.
+    Others may not come again, and take longer to read than to sum in double-double."""
 
-    def scan(self, batch: Batch) -> tuple[Groups, Grouping[Any] | None]:
-        batch = split_predictors(batch, self.text)
-        if self.text and len(batch["y"][0]) > 4 * _GLANCE:
-            head = {role: self.query.take(s, np.arange(_GLANCE)) for role, s in batch.items()}
-            self.design(self.query.scan(self.layout, head)[0])
-        return self.query.scan(self.layout, batch)
+    def scan(batch: Batch, precision: Precision) -> tuple[Margins, Grouping]:
+        return design.scan(split_predictors(batch, design.text), precision)
 
-    def design(self, cells: Groups) -> _Design:
-        query, n_by = self.query, len(self.query.names["by"])
-        keys, groups, count = cells.keys, np.arange(len(cells)), len(cells)
-        used = cells.moments.plain[USED] > 0
-        if self.text:
-            segments = query.segments(keys[:n_by], len(cells))
-            keys = query.take(keys[:n_by], segments.firsts()) if n_by else []
-            groups, count = segments.group_of_item(), len(segments)
-            used &= query.has_all_keys(cells.keys[n_by:])
-        codings: dict[int, Coding] = {}
-        levels, members = [], used.nonzero()[0]
-        for at, column in zip(self.text, query.take(cells.keys[n_by:], members), strict=True):
-            skipped = int(self.intercept or bool(codings))  # as in R, one factor stands for it
-            name, own = self.predictors[at], groups[members]
-            codings[at], level = Coding.of_cells(query.host, name, column, own, count, skipped)
-            levels.append(np.full(len(cells), -1))
-            levels[-1][members] = level
-        return _Design(keys, Terms(self.predictors, codings, count), groups, used, levels)
+    grouping, query, precise = None, design.query, Precision.DOUBLE_DOUBLE
+    if in_memory:
+        margins, grouping = scan(selection.sample, Precision.FLOAT)
+    else:
+        margins = selection.reduce(lambda batch: scan(batch, precise)[0], Margins.merge)
+    margins = _settled(design, margins)
+    whole = margins.states[0]
+    terms = design.terms(margins.states[1:], len(whole))
+    solution = Solution.undefined(terms.sizes, terms.numeric_places)
+    grouping = grouping if grouping is not None and len(grouping) == len(whole) else None
 
-    def solve(self, cells: Groups, design: _Design, selectors: dict[str, list[Any]]) -> Model:
-        query, terms, count = self.query, design.terms, len(design.terms.sizes)
-        for name, key in zip(query.names["levels"], cells.keys[len(design.keys) :], strict=True):
-            query.refuse_missing(name, query.rows_without(cells, key))
-        members, plain = design.used.nonzero()[0], cells.moments.plain
-        segments = Segments(members, offsets(np.bincount(design.groups[members], minlength=count)))
-        _, positions = terms.locate(design.groups, design.levels)
-        solution = solve(cells.moments, segments, positions, terms.sizes, self.intercept)
-        n, rows = (
-            np.bincount(design.groups, counts, count).astype(np.int64)
-            for counts in (plain[USED] * design.used, plain[USED] + plain[DROPPED])
-        )
-        left_out = np.full(count, np.nan)
-        return Model(
-            query, selectors, self.intercept, design.keys, terms, solution, n, rows - n, left_out
-        )
+    def solve_for(chosen: Any, precision: Precision) -> Any:
+        states = margins.states
+        highest = max(state.sums.precision for state in states)
+        sums, dummies = states[0].sums.promoted(highest), design.dummies(margins, terms)
+        return solve(solution, sums, dummies, design.intercept, chosen, precision)
 
-    def left_out_errors(
-        self, model: Model, batch: Batch, cells: tuple[Grouping[Any], Array, Array] | None = None
-    ) -> Array:
-        batch = split_predictors(batch, self.text)
-        values = self.query.values(batch)
-        if len(self.text) == len(self.predictors):
-            del values[1]  # y, standing in for a numeric predictor
-        grouping, planes, groups = cells or model.find_cells(self.query, batch, len(values[0]))
-        errors = evaluate(values, self.query.weighted, grouping, planes)
-        return np.bincount(groups + 1, errors, len(model.n) + 1)[1:]
+    if (doubtful := solve_for(whole.sums.n > 0, Precision.FLOAT)).any():
+        if grouping is not None and not design.text:
+            whole.sums = refine(
+                whole.sums, doubtful, query.values(selection.sample), grouping, precise
+            )
+        elif in_memory:
+            margins = _settled(design, scan(selection.sample, precise)[0])
+        solve_for(doubtful, precise)
+    return margins, terms, solution, grouping
 
 
-def _add(parts: Sequence[Array]) -> Array:
-    total: Array = np.sum(parts, axis=0)
-    return total
-
-
-def fit(source: Source, y: Any, *, intercept: Any, **arguments: Any) -> Model:
+def fit(source: Source, y: Any, *, intercept: Any, errors: Any, **arguments: Any) -> Models:
     if not isinstance(intercept, bool | np.bool_):
         raise TypeError(f"intercept must be True or False, not {intercept!r}.")
+    one_of("errors", errors, ("classical", "robust"))
     query, selection = bind(source, y, **arguments)
-    names = query.names["x"]
+    errors = "clustered" if query.names["cluster"] else errors
+    if errors != "classical" and not source.repeatable:
+        raise TypeError(
+            f"{'cluster' if query.names['cluster'] else 'errors=' + repr(errors)} needs a second "
+            "pass over the rows, and this stream can be read only once. Pass a Dataset, or read "
+            "the stream into a Table first."
+        )
+    predictors = query.names["x"]
     text = [at for at, series in enumerate(selection.sample["x"]) if query.host.is_text(series)]
     query = replace(query, names=split_predictors(query.names, text))
-    Terms(query.names["x"], {}, 1)  # refuses too many before their layout is built
-    layout = _layout(len(names) - len(text), query.weighted)
-    fitter = _Fitter(query, names, text, bool(intercept), layout)
+    Terms(query.names["x"], {}, 1)  # refuses too many before any is read
     given = {"x": arguments["x"], "by": keys_of(source, arguments["by"])}
-    given["weights"] = arguments["weights"]
+    given |= {"weights": arguments["weights"], "y": y}
     selectors = {role: source.pin(as_list(value)) for role, value in given.items()}
 
-    grouping = None
-    if source.in_memory and not source.drop_missing_keys:
-        cells, grouping = fitter.scan(selection.sample)
-    else:
-        cells = selection.reduce(lambda batch: fitter.scan(batch)[0], query.merge)
-    cells = query.settle(cells)
-    design = fitter.design(cells)
-    model = fitter.solve(cells, design, selectors)
-    if grouping is not None:  # the first pass's tables still know every row's cell
-        known = (grouping, *model.planes(design.groups, design.levels))
-        model.left_out = fitter.left_out_errors(model, selection.sample, known)
-    elif source.repeatable:
-        model.left_out = selection.reduce(lambda batch: fitter.left_out_errors(model, batch), _add)
-    return model
+    design = Design(
+        replace(query, names=query.names | {"cluster": []}), predictors, text, bool(intercept)
+    )
+    margins, terms, solution, grouping = _first_pass(design, selection, source.in_memory)
+    keys, sums = margins.states[0].keys, margins.states[0].sums
+    counts = sums.n, sums.count()
+    models = Models(
+        query.names, selectors, design.intercept, errors, keys, terms, solution, *counts
+    )
+    if source.repeatable:
+        second_pass(models, query, selection, grouping)
+    return models

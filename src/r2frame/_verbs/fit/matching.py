@@ -1,22 +1,14 @@
 """Find new keys among those that a model was fitted on, whichever library holds either."""
 
-from collections.abc import Hashable, Sequence
-from typing import NamedTuple
+from collections.abc import Hashable
 
 import numpy as np
 import pyarrow as pa
 
-from r2frame._engine.data.columns import Column, from_arrow, is_readable
-from r2frame._engine.keys.ranking import ranks, without_views
-from r2frame._engine.keys.sorting import sort_rows
-from r2frame._engine.machine.jit import Array
+from r2frame._engine import Array, Column, from_arrow, is_readable, ranks, sort_rows, without_views
+from r2frame._verbs.keys import Keys
 from r2frame._verbs.source import Host, Series
 from r2frame.errors import ColumnError
-
-
-class Keys(NamedTuple):
-    host: Host
-    columns: Sequence[Series]
 
 
 def _plain(host: Host, series: Series, name: Hashable) -> pa.ChunkedArray:
@@ -51,7 +43,7 @@ def _common_type(old: pa.DataType, new: pa.DataType) -> pa.DataType:
 
 
 def _joined(known: Keys, asked: Keys, at: int, name: Hashable) -> Column:
-    old, new = known.columns[at], asked.columns[at]
+    old, new = known.series[at], asked.series[at]
     if type(old) is type(new) and getattr(old, "dtype", 0) == getattr(new, "dtype", 1):
         return known.host.key(known.host.concat([old, new]), name)
     old, new = _plain(known.host, old, name), _plain(asked.host, new, name)
@@ -70,9 +62,9 @@ def _joined(known: Keys, asked: Keys, at: int, name: Hashable) -> Column:
     return from_arrow(both) if is_readable(both.type) else ranks(both)
 
 
-def match(known: Keys, asked: Keys, names: Sequence[Hashable]) -> Array:
+def match(known: Keys, asked: Keys) -> Array:
     """For each asked row, the known row with the same keys, or -1."""
-    count = len(known.columns[0])
-    segments = sort_rows([_joined(known, asked, at, name) for at, name in enumerate(names)])
+    count = len(known.series[0])
+    segments = sort_rows([_joined(known, asked, at, name) for at, name in enumerate(known.names)])
     firsts = segments.firsts()[segments.group_of_item()[count:]]
     return np.where(firsts < count, firsts, -1)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from r2frame._verbs.arguments import counted
-from r2frame._verbs.fit.model import Model
+from r2frame._verbs.fit.models import Models
 from r2frame._verbs.fit.statistics import coefficients, summary
 from r2frame._verbs.source import Labels
 
@@ -41,36 +41,36 @@ def _is_number(level: Any) -> bool:
     return isinstance(level, str) and bool(_NUMBER.fullmatch(level.strip()))
 
 
-def _hints(model: Model) -> list[str]:
+def _hints(models: Models) -> list[str]:
     """Numbers that were read as text give a term per value, which is seldom meant."""
-    names, host = model.terms.names, model.query.host
+    names, host = models.terms.names, models.keys.host
     return [
         f"Note: {_cell(names[at])} is text that looks like numbers; convert it to fit one slope."
-        for at, coding in model.terms.codings.items()
-        if len(coding.levels) > _MOST_GROUPS
-        and all(map(_is_number, host.to_list(host.take(coding.levels, np.arange(_MOST_GROUPS)))))
+        for at, coding in models.terms.codings.items()
+        if coding.n_levels > _MOST_GROUPS
+        and all(map(_is_number, host.to_list(*coding.levels.take(np.arange(_MOST_GROUPS)).series)))
     ]
 
 
-def describe(model: Model) -> str:
-    query, totals = model.query, summary(model)
-    predictors = [_cell(name) for name in model.terms.names]
+def describe(models: Models) -> str:
+    totals = summary(models)
+    predictors = [_cell(name) for name in models.terms.names]
     if len(predictors) > _MOST_GROUPS:
         predictors[_MOST_GROUPS - 1 : -1] = ["…"]
-    title = f"Linear fit: {_cell(query.names['y'][0])} ~ {' + '.join(predictors)}"
-    title += "" if model.intercept else ", no intercept"
-    title += "".join(f", weighted by {_cell(name)}" for name in query.names["weights"])
-    title = "\n".join([title, *_hints(model)])
-    rows = f"{counted(model.n.sum(), 'row')} used, {model.n_dropped.sum():,} dropped"
-    if by := query.names["by"]:
-        shown = query.take(model.keys, np.arange(min(len(model.n), _MOST_GROUPS)))
-        columns = [*zip(by, map(query.host.to_list, shown), strict=True)]
+    title = f"Linear fit: {_cell(models.names['y'][0])} ~ {' + '.join(predictors)}"
+    title += "" if models.intercept else ", no intercept"
+    title += "".join(f", weighted by {_cell(name)}" for name in models.names["weights"])
+    title = "\n".join([title, *_hints(models)])
+    rows = f"{counted(models.n.sum(), 'row')} used, {models.n_dropped.sum():,} dropped"
+    if by := models.names["by"]:
+        shown = models.keys.take(np.arange(min(len(models.n), _MOST_GROUPS)))
+        columns = [*zip(by, map(shown.host.to_list, shown.series), strict=True)]
         columns += [(c, totals[c]) for c in ("n", "r2", "adj_r2", "loo_r2", "sigma", "verdict")]
-        heading = f"{counted(len(model.n), 'model')} by {', '.join(map(_cell, by))}; {rows}"
-        table = _grid(columns, len(model.n), _MOST_GROUPS, "group")
+        heading = f"{counted(len(models.n), 'model')} by {', '.join(map(_cell, by))}; {rows}"
+        table = _grid(columns, len(models.n), _MOST_GROUPS, "group")
         return "\n".join([title, heading, "", *table, "", "See .summary() and .coefficients()."])
 
-    groups, terms = coefficients(model, 0.95)
+    groups, terms = coefficients(models, 0.95)
     verdict = totals.pop("verdict")
     one = {name: _cell(values[0]) for name, values in totals.items()}
     return "\n".join(

@@ -4,49 +4,64 @@ from typing import Any
 
 import numpy as np
 
-from r2frame._engine.least_squares import ESTIMATE, SPREAD
-from r2frame._engine.machine.jit import Array
+from r2frame._engine import Array
 from r2frame._verbs.distributions import f_p_value, t_p_value, t_quantile
-from r2frame._verbs.fit.model import Model
+from r2frame._verbs.fit import covariance
+from r2frame._verbs.fit.models import Models
 from r2frame._verbs.source import Labels
 from r2frame._verbs.verdicts import DEFINED, Bands
 
 
-def summary(model: Model) -> dict[str, Any]:
-    rank, residual_norm, total_norm, unexplained, uncentred, f_ratio = model.solution.groups
-    cause, df, fitted = model.cause(), model.df_resid(), model.is_fitted()
-    defined, df_model = cause == DEFINED, rank - model.intercept
+def _f_stat(models: Models, df_model: Array) -> Array:
+    solution = models.solution
+    f_stat: Array = solution.f_ratio * models.df_resid() / df_model
+    for groups, terms in () if models.meat is None else solution.blocks():
+        if terms.shape[1] > 1:
+            own = covariance.whitened_covariances(models, groups, terms)[:, 1:, 1:]
+            effects = solution.effects[terms[:, 1:]]
+            f_stat[groups] = covariance.wald_statistic(effects, own, df_model[groups])
+    return np.where(
+        (solution.residual_norm == 0) & (solution.unexplained_uncentred == 0), np.inf, f_stat
+    )
+
+
+def summary(models: Models) -> dict[str, Any]:
+    solution, cause, df, fitted = (
+        models.solution,
+        models.cause(),
+        models.df_resid(),
+        models.has_residuals(),
+    )
+    defined, df_model = cause == DEFINED, solution.rank - models.intercept
+    left_out = np.nan if models.left_out is None else models.left_out
     with np.errstate(all="ignore"):
-        loss = np.where(defined, unexplained, np.nan)
-        tested = (defined if model.intercept else fitted) & (df_model > 0)
-        f_ratio = np.where((residual_norm == 0) & (uncentred == 0), np.inf, f_ratio)
-        f_stat = np.where(tested, f_ratio * df / df_model, np.nan)
+        loss = np.where(defined, solution.unexplained, np.nan)
+        tested = (defined if models.intercept else fitted) & (df_model > 0)
+        f_stat = np.where(tested, _f_stat(models, df_model), np.nan)
         return {
             "r2": 1 - loss,
-            "n": model.n.copy(),
-            "n_dropped": model.n_dropped.copy(),
-            "adj_r2": 1 - loss * (model.n - 1) / df,
-            "loo_r2": np.where(defined & np.isfinite(total_norm), 1 - model.left_out, np.nan),
-            "r2_uncentred": np.where(fitted, 1 - uncentred, np.nan),
-            "sigma": model.sigma(),
+            "n": models.n.copy(),
+            "n_dropped": models.n_dropped.copy(),
+            "adj_r2": 1 - loss * (models.n - 1) / df,
+            "loo_r2": np.where(defined & np.isfinite(left_out), 1 - left_out, np.nan),
+            "r2_uncentred": np.where(fitted, 1 - solution.unexplained_uncentred, np.nan),
+            "sigma": models.sigma(),
             "f_stat": f_stat,
-            "p_value": f_p_value(f_stat, df_model, df),
-            "ss_res": np.where(fitted, residual_norm**2, np.nan),
-            "ss_tot": total_norm**2,
+            "p_value": f_p_value(f_stat, df_model, covariance.degrees_of_freedom(models)),
+            "ss_res": np.where(fitted, solution.residual_norm**2, np.nan),
+            "ss_tot": solution.total_norm**2,
             "df_resid": df,
             "verdict": Bands().verdicts(1 - loss, cause),
         }
 
 
-def coefficients(model: Model, confidence: float) -> tuple[Array, dict[str, Any]]:
+def coefficients(models: Models, confidence: float) -> tuple[Array, dict[str, Any]]:
     """Each row's group, and the columns."""
-    solution, df, labels = model.solution, model.df_resid(), model.terms.labels(model.query.host)
-    groups = np.repeat(np.arange(len(df)), model.terms.sizes)
-    shown: Array | slice = slice(None) if model.intercept else labels.codes != 0
-    groups = groups[shown]
+    df, labels = covariance.degrees_of_freedom(models), models.terms.labels()
+    shown = np.arange(len(labels.codes)) if models.intercept else np.flatnonzero(labels.codes)
+    groups = np.repeat(np.arange(len(df)), models.terms.sizes)[shown]
     with np.errstate(all="ignore"):
-        estimate = np.where(model.is_fitted()[groups], solution.terms[ESTIMATE][shown], np.nan)
-        se = model.sigma()[groups] * solution.terms[SPREAD][shown]
+        estimate, se = models.solution.estimates[shown], covariance.standard_errors(models)[shown]
         t_stat, reach = estimate / se, t_quantile(confidence, df)[groups] * se
         return groups, {
             "term": Labels(labels.names, labels.codes[shown]),

@@ -1,38 +1,22 @@
-"""Bind a verb's shared arguments to a source, and reduce its rows to per-group moments."""
+"""Bind a verb's shared arguments to a source, and reduce its rows to a state."""
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from r2frame._engine.data.columns import Column, constant
-from r2frame._engine.keys.grouping import Grouping
-from r2frame._engine.keys.sorting import Segments, sort_rows
-from r2frame._engine.machine.jit import Array
-from r2frame._engine.sums import moments as engine
-from r2frame._engine.sums.layout import DROPPED, USED, Layout
-from r2frame._engine.sums.moments import Moments
+from r2frame._engine import Array, Column, Grouping, Layout, census, constant, scan
 from r2frame._verbs.arguments import as_list, counted, fixed_baseline, one_of, whole_number
-from r2frame._verbs.source import Batch, Host, Selection, Series, Source, Table
+from r2frame._verbs.keys import Keys
+from r2frame._verbs.source import Batch, Host, Selection, Source, Table
+from r2frame._verbs.state import State
 from r2frame.errors import DataError
 
 _VALUES = ("y", "pred", "x", "baseline", "weights")
-_KEYS = ("by", "cluster", "levels")
+_KEYS = ("by", "cluster")
 _SINGLE = ("y", "baseline", "weights", "cluster")
-
-
-@dataclass(slots=True)
-class Groups:
-    """Sorted groups with their keys: what batches and partitions reduce to, and merge as."""
-
-    keys: list[Series]
-    moments: Moments
-    faults: Array
-    """The missing values in each value column, then the bad weights."""
-
-    def __len__(self) -> int:
-        return len(self.moments)
 
 
 @dataclass(slots=True)
@@ -75,40 +59,27 @@ class Query:
             columns.insert(1 + self.n_models, constant(self.fixed_baseline, len(columns[0])))
         return columns
 
-    def key_columns(self, keys: Sequence[Series]) -> list[Column]:
-        return list(map(self.host.key, keys, self.named(_KEYS)))
+    def keys(self, batch: Batch, roles: Sequence[str] = _KEYS) -> Keys:
+        series = [own for role in roles for own in batch.get(role, ())]
+        return Keys(self.host, self.named(roles), series)
 
-    def group_rows(self, batch: Batch) -> tuple[list[Series], list[Column], bool]:
-        """A batch's keys, the cheapest columns to group by, and whether those are exact."""
-        keys = [series for role in _KEYS for series in batch.get(role, ())]
-        columns, exact = [], True
-        for series, name in zip(keys, self.named(_KEYS), strict=True):
-            stand_in = self.host.stand_in(series)
-            columns.append(self.host.key(series, name) if stand_in is None else stand_in)
-            exact &= stand_in is None
-        return keys, columns, exact
+    def faults(self, values: Sequence[Column], any_dropped: bool = True) -> Array:
+        """What `refuse_faults` looks at. A row with a fault is among those dropped."""
+        faults = np.zeros(len(values) + 1, np.int64)
+        if any_dropped and self.missing == "raise":
+            faults[:-1] = [census(column).missing for column in values]
+        if any_dropped and self.weighted:
+            faults[-1] = census(values[-1]).bad_weights
+        return faults
 
-    def take(self, keys: Sequence[Series], rows: Array) -> list[Series]:
-        return [self.host.take(series, rows) for series in keys]
+    def scan(self, layout: Layout, batch: Batch) -> State:
+        values = self.values(batch)
+        return self.state(layout, values, Grouping(self.keys(batch), len(values[0])))
 
-    def scan(self, layout: Layout, batch: Batch) -> tuple[Groups, Grouping[Any] | None]:
-        """A batch's groups and, if it numbers them alike, the grouping of its rows."""
-        keys, columns, exact = self.group_rows(batch)
-        moments, grouping, faults = engine.scan(layout, self.values(batch), columns)
-        groups = Groups(self.take(keys, grouping.first_rows()) if keys else [], moments, faults)
-        return (groups, grouping) if exact else (self.merge([groups]), None)
-
-    def segments(self, keys: Sequence[Series], size: int) -> Segments:
-        return sort_rows(self.key_columns(keys)) if keys else Segments.whole(size)
-
-    def merge(self, parts: Sequence[Groups]) -> Groups:
-        keys = [self.host.concat(key) for key in zip(*(part.keys for part in parts), strict=True)]
-        segments = self.segments(keys, len(parts))
-        return Groups(
-            self.take(keys, segments.firsts()) if keys else [],
-            engine.merge([part.moments for part in parts], segments),
-            np.sum([part.faults for part in parts], axis=0),
-        )
+    def state(self, layout: Layout, values: Sequence[Column], grouping: Grouping) -> State:
+        sums = scan(layout, values, grouping)
+        matters = self.weighted or self.missing == "raise"
+        return State(grouping.keys, sums, self.faults(values, matters and bool(sums.count().any())))
 
     def refuse_missing(self, name: Hashable, rows: int) -> None:
         if rows and self.missing == "raise":
@@ -124,46 +95,45 @@ class Query:
                 f"Column {self.names['weights'][0]!r} has a negative or infinite weight in "
                 f"{counted(bad_weights, 'row')}. Correct them, or set them to 0 to drop the rows."
             )
-        if self.missing == "raise":
+        if any(missing):
             if self.fixed_baseline is not None:
                 del missing[1 + self.n_models]
             for name, rows in zip(self.named(_VALUES), missing, strict=True):
                 self.refuse_missing(name, rows)
 
-    def has_all_keys(self, keys: Sequence[Series]) -> Array:
-        present: Array = ~np.any([self.host.is_missing(key) for key in keys], axis=0)
-        return present
-
-    def settle(self, groups: Groups) -> Groups:
+    def settle(self, state: State) -> State:
         """Judge the complete state: refuse bad data, and drop the groups that a groupby would."""
-        self.refuse_faults(groups.faults)
+        self.refuse_faults(state.faults)
         if self.drop_missing_keys:
-            kept = self.has_all_keys(groups.keys[: len(self.names["by"])]).nonzero()[0]
-            groups = Groups(self.take(groups.keys, kept), groups.moments.take(kept), groups.faults)
-        if self.names.get("cluster") and (rows := self.rows_without(groups, groups.keys[-1])):
+            missing = state.keys.pick(range(len(self.names["by"]))).is_missing()
+            state = state.take(np.flatnonzero(~missing))
+        if self.names.get("cluster") and (rows := state.rows_without(-1)):
             raise DataError(
                 f"Cluster column {self.names['cluster'][0]!r} is missing in "
                 f"{counted(rows, 'row')}. Give those rows a cluster, or filter them out."
             )
-        return groups
+        return state
 
-    def rows_without(self, groups: Groups, key: Series) -> int:
-        return int(groups.moments.plain[[USED, DROPPED]][:, self.host.is_missing(key)].sum())
+    def _step(self, sums: Layout | Callable[[Batch], State]) -> Callable[[Batch], State]:
+        return partial(self.scan, sums) if isinstance(sums, Layout) else sums
 
-    def reduce(self, selection: Selection, layout: Layout) -> Groups:
-        return self.settle(selection.reduce(lambda b: self.scan(layout, b)[0], self.merge))
+    def reduce(self, selection: Selection, sums: Layout | Callable[[Batch], State]) -> State:
+        """Read all rows now. `sums` is a layout, or a function that takes a batch's sums."""
+        return self.settle(selection.reduce(self._step(sums), State.merge))
 
-    def frame(self, selection: Selection, layout: Layout, finish: Callable[[Groups], Table]) -> Any:
-        def quietly(groups: Groups) -> Table:
+    def frame(
+        self,
+        selection: Selection,
+        sums: Layout | Callable[[Batch], State],
+        finish: Callable[[State], Table],
+    ) -> Any:
+        """`finish` of `reduce` as a frame, which is lazy if the source is."""
+
+        def quietly(state: State) -> Table:
             with np.errstate(all="ignore"):  # undefined results come out as NaN
-                return finish(self.settle(groups))
+                return finish(self.settle(state))
 
-        return selection.frame(lambda batch: self.scan(layout, batch)[0], self.merge, quietly)
-
-
-def count_bad_weights(weights: Array) -> int:
-    """For `Query.refuse_faults`, where no scan has counted them."""
-    return int(np.count_nonzero((weights < 0) | (weights == np.inf)))
+        return selection.frame(self._step(sums), State.merge, quietly)
 
 
 def keys_of(source: Source, by: Any) -> list[Any]:

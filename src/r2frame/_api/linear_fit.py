@@ -1,0 +1,135 @@
+"""What `fit` returns."""
+
+from __future__ import annotations
+
+from html import escape
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, overload
+
+import numpy as np
+
+from r2frame._api import fit_storage, hints
+from r2frame._engine import Array
+from r2frame._hosts import open_source
+from r2frame._verbs.arguments import confidence_level, one_of
+from r2frame._verbs.fit import predicting, statistics
+from r2frame._verbs.fit.models import Models
+from r2frame._verbs.fit.printing import describe
+from r2frame._verbs.tables import keyed
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import polars as pl
+    import pyarrow as pa
+
+FrameT = TypeVar("FrameT", covariant=True)
+EagerT = TypeVar("EagerT", bound=hints.PandasFrame | hints.PolarsFrame | hints.ArrowTable)
+
+
+class Fit(Generic[FrameT]):
+    """One linear model per group, made by `df.r2.fit`. Print it for a summary.
+
+    It holds no reference to the data, and can be pickled.
+
+    >>> fit = pd.DataFrame({"x": [1, 2, 3, 4], "y": [1, 3, 4, 8]}).r2.fit("y", "x")
+    >>> print(fit)
+    Linear fit: y ~ x
+    4 rows used, 0 dropped
+    ...
+    """
+
+    __module__ = "r2frame"  # where pickles find it
+
+    def __init__(self, models: Models) -> None:
+        self._models = models
+
+    def __getstate__(self) -> dict[str, Any]:
+        return fit_storage.to_data(self._models)
+
+    def __setstate__(self, data: dict[str, Any]) -> None:
+        if "version" not in data:
+            data = import_module("r2frame._api.fit").migrate(data["_model"])
+        self._models = fit_storage.from_data(data)
+
+    def _frame(self, groups: Array, columns: dict[str, Any]) -> FrameT:
+        keys = self._models.keys
+        frame: FrameT = keys.host.frame(keyed(keys.take(groups), columns))
+        return frame
+
+    def summary(self) -> FrameT:
+        """One row per group: R² with its adjusted and leave-one-out forms, sigma and the F test.
+
+        The columns are `r2`, `n`, `n_dropped`, `adj_r2`, `loo_r2`, `r2_uncentred`, `sigma`,
+        `f_stat`, `p_value`, `ss_res`, `ss_tot`, `df_resid` and `verdict`. A `loo_r2` far below
+        `r2` means overfit.
+
+        >>> fit = pd.DataFrame({"x": [1, 2, 3, 4], "y": [1, 3, 4, 8]}).r2.fit("y", "x")
+        >>> fit.summary()[["r2", "adj_r2", "loo_r2"]].round(3)
+              r2  adj_r2  loo_r2
+        0  0.931   0.896   0.656
+        """
+        return self._frame(np.arange(len(self._models.n)), statistics.summary(self._models))
+
+    def coefficients(self, confidence: float = 0.95) -> FrameT:
+        """One row per group and `term`: `estimate`, `se`, `t_stat`, `p_value`, `ci_low`, `ci_high`.
+
+        A term that is collinear with earlier ones has an undefined estimate.
+
+        >>> fit = pd.DataFrame({"x": [1, 2, 3, 4], "y": [1, 3, 4, 8]}).r2.fit("y", "x")
+        >>> fit.coefficients()[["term", "estimate", "se"]].round(2)
+                term  estimate    se
+        0  intercept      -1.5  1.16
+        1          x       2.2  0.42
+        """
+        return self._frame(*statistics.coefficients(self._models, confidence_level(confidence)))
+
+    @overload
+    def predict(self, frame: hints.PolarsFrame, *, leave_one_out: bool = ...) -> pl.Series: ...
+    @overload
+    def predict(
+        self, frame: hints.PandasFrame, *, leave_one_out: bool = ...
+    ) -> pd.Series[float]: ...
+    @overload
+    def predict(self, frame: hints.ArrowTable, *, leave_one_out: bool = ...) -> pa.ChunkedArray: ...
+    def predict(self, frame: Any, *, leave_one_out: bool = False) -> Any:
+        """A Series named `predicted`, aligned with an eager frame of any library.
+
+        It is undefined for an unseen group or level, where an input is missing, and for a row that
+        the fit cannot estimate. With `leave_one_out`, `frame` has the training rows, and each is
+        predicted by the fit without it.
+
+        >>> fit = pd.DataFrame({"x": [1, 2, 3, 4], "y": [1, 3, 4, 8]}).r2.fit("y", "x")
+        >>> fit.predict(pl.DataFrame({"x": [5, None]})).round(2).to_list()
+        [9.5, None]
+        """
+        source = open_source(frame)
+        predict = predicting.left_out_predictions if leave_one_out else predicting.predictions
+        return source.aligned(predict(self._models, source))["predicted"]
+
+    def interval(
+        self,
+        frame: EagerT,
+        kind: Literal["prediction", "confidence"] = "prediction",
+        confidence: float = 0.95,
+    ) -> EagerT:
+        """`predicted`, `low` and `high`, for a new row ("prediction") or the mean ("confidence").
+
+        After a weighted fit, a prediction interval reads the weights column from `frame`.
+
+        >>> fit = pd.DataFrame({"x": [1, 2, 3, 4], "y": [1, 3, 4, 8]}).r2.fit("y", "x")
+        >>> fit.interval(pd.DataFrame({"x": [5]})).round(2)
+           predicted   low   high
+        0        9.5  3.05  15.95
+        """
+        one_of("kind", kind, ("prediction", "confidence"))
+        source = open_source(frame)
+        result: EagerT = source.aligned(
+            predicting.intervals(self._models, source, kind, confidence_level(confidence))
+        )
+        return result
+
+    def __repr__(self) -> str:
+        return describe(self._models)
+
+    def _repr_html_(self) -> str:
+        return f'<pre class="tex2jax_ignore mathjax_ignore">{escape(repr(self))}</pre>'

@@ -1,0 +1,23 @@
+"""A thin layer over llvmlite: running a Python function on symbolic values writes its loop."""
+
+from r2frame._engine.jit.compiler import Array, interpreter_kernel, kernel
+from r2frame._engine.jit.control import Variable, each, finish, loop, when
+from r2frame._engine.jit.memory import Buffer
+from r2frame._engine.jit.values import LANES, Value, transpose, vector, where
+
+__all__ = [
+    "LANES",
+    "Array",
+    "Buffer",
+    "Value",
+    "Variable",
+    "each",
+    "finish",
+    "interpreter_kernel",
+    "kernel",
+    "loop",
+    "transpose",
+    "vector",
+    "when",
+    "where",
+]

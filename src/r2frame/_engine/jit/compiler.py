@@ -1,0 +1,133 @@
+"""Compile a kernel for the arguments that it is called with, and keep the recent ones."""
+
+import ctypes
+import logging
+import os
+import struct
+import threading
+from collections.abc import Callable
+from functools import cache, lru_cache, partial
+from typing import Any
+
+import llvmlite
+import llvmlite.binding as llvm
+import numpy as np
+from llvmlite import ir
+from numpy.typing import NDArray
+
+from r2frame._engine.jit.memory import OUT_OF_BOUNDS, Buffer
+from r2frame._engine.jit.values import INT, Value, writing
+
+Array = NDArray[Any]
+
+_KEPT = 512
+_CHECKED = os.environ.get("R2FRAME_CHECK_BOUNDS") == "1"
+_log = logging.getLogger("r2frame.kernels")
+_lock = threading.RLock()
+if hasattr(os, "register_at_fork"):  # a child must not inherit a compilation that is half done
+    os.register_at_fork(
+        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+    )
+
+
+@cache
+def target() -> tuple[str, str, str]:
+    """This machine's triple, CPU and features."""
+    if tuple(map(int, llvmlite.__version__.split(".")[:2])) < (0, 45):
+        llvm.initialize()
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    features = llvm.get_host_cpu_features().flatten()
+    return llvm.get_process_triple(), llvm.get_host_cpu_name(), features
+
+
+def write(function: Callable[..., Any], signature: tuple[Any, ...]) -> str:
+    """Run a kernel on symbolic arguments, which it reads from one array, and return its IR."""
+    triple, _, features = target()
+    body = ir.Function(ir.Module(), ir.FunctionType(INT, [INT]), "kernel")
+    body.attributes.add("nounwind")
+    entry, code = body.append_basic_block(), ir.IRBuilder(body.append_basic_block())
+    ir.IRBuilder(entry).branch(code.block)
+    writing.code, writing.checked = code, False
+    writing.has_fma = "+fma" in features.split(",") or triple.startswith(("arm64", "aarch64"))
+    packed, arguments, at = Buffer.at(Value(body.args[0]), 0, np.int64), [], 0
+    for kind in signature:
+        if isinstance(kind, np.dtype):
+            kind, at = Buffer.at(packed[at], packed[at + 1], kind), at + 2
+        elif kind is int:
+            kind, at = packed[at], at + 1
+        arguments.append(kind)
+    writing.checked = _CHECKED
+    result = function(*arguments)
+    code.ret(Value.of(0 if result is None else result).ir)
+    return str(body.module)
+
+
+class _Compiled:
+    """Machine code, which is freed with this object."""
+
+    def __init__(self, source: str, holds_gil: bool) -> None:
+        triple, cpu, features = target()
+        machine = llvm.Target.from_triple(triple).create_target_machine(
+            cpu, features, opt=1, jit=True
+        )
+        self._context = llvm.create_context()
+        module = llvm.parse_assembly(source, self._context)
+        module.triple, module.data_layout = triple, str(machine.target_data)
+        passes = llvm.create_new_function_pass_manager()
+        passes.add_sroa_pass()
+        passes.add_instruction_combine_pass()
+        passes.add_simplify_cfg_pass()
+        passes.run(module.get_function("kernel"), _pass_builder())
+        _log.debug("%s", module)
+        self._engine = llvm.create_mcjit_compiler(module, machine)
+        self._engine.finalize_object()
+        prototype = ctypes.PYFUNCTYPE if holds_gil else ctypes.CFUNCTYPE
+        address = self._engine.get_function_address("kernel")
+        self.run = prototype(ctypes.c_int64, ctypes.c_char_p)(address)
+
+
+@cache
+def _pass_builder() -> Any:
+    machine = llvm.Target.from_triple(target()[0]).create_target_machine()
+    return llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=1))
+
+
+@lru_cache(_KEPT)
+def _compile(function: Callable[..., Any], signature: tuple[Any, ...], gil: bool) -> _Compiled:
+    return _Compiled(write(function, signature), gil)
+
+
+def _call(function: Callable[..., Any], holds_gil: bool, *arguments: Any) -> int:
+    signature: list[Any] = []
+    numbers: list[int] = []
+    for argument in arguments:
+        if isinstance(argument, np.ndarray):
+            if not argument.flags.c_contiguous:
+                raise ValueError(f"The kernel {function.__name__} needs contiguous arrays.")
+            numbers += (argument.ctypes.data, argument.nbytes)
+            argument = argument.dtype
+        elif type(argument) is int:
+            numbers.append(argument)
+            argument = int
+        signature.append(argument)
+    with _lock:
+        compiled = _compile(function, tuple(signature), holds_gil)
+    result: int = compiled.run(struct.pack(f"{len(numbers)}q", *numbers))
+    if result == OUT_OF_BOUNDS:
+        raise IndexError(f"The kernel {function.__name__} reached outside a buffer.")
+    return result
+
+
+def kernel(function: Callable[..., Any]) -> Callable[..., int]:
+    """Make a function run as machine code, without the GIL.
+
+    It gets each array as a flat `Buffer`, and each `int` as a `Value`. Any other argument is a
+    hashable constant, which it gets as it is and is compiled anew for. It may return an integer.
+    """
+    return partial(_call, function, False)
+
+
+def interpreter_kernel(function: Callable[..., Any]) -> Callable[..., int]:
+    """A kernel that holds the GIL, so that it can call Python's C functions."""
+    return partial(_call, function, True)

@@ -1,0 +1,103 @@
+"""Memory as a kernel sees it. In the checking mode, every load and store tests its bounds."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+
+from r2frame._engine.jit.control import finish, stack_slot, when
+from r2frame._engine.jit.values import FLOAT, INT, Value, intrinsic, shaped, writing
+
+OUT_OF_BOUNDS = -(2**63)
+"""What a kernel returns in place of touching memory that is not its own."""
+_POINTER = ir.IntType(8).as_pointer()
+
+
+@dataclass(frozen=True, slots=True)
+class Buffer:
+    """Items of a numpy type, which load as 64-bit values."""
+
+    pointer: Any
+    dtype: np.dtype[Any]
+    low: Value
+    high: Value
+    """The addresses where the whole allocation starts and ends."""
+
+    @staticmethod
+    def at(address: Value, n_bytes: Any, dtype: Any) -> "Buffer":
+        pointer = writing.code.inttoptr(address.ir, _POINTER)
+        return Buffer(pointer, np.dtype(dtype), address, address + n_bytes)
+
+    @staticmethod
+    def local(size: int, dtype: Any = np.float64) -> "Buffer":
+        """On the stack. It lives in registers if all its indices are constants."""
+        n_bytes, code = size * np.dtype(dtype).itemsize, writing.code
+        slot = stack_slot(ir.ArrayType(INT, -(-n_bytes // 8)))
+        address = Value(code.ptrtoint(slot, INT)) if writing.checked else Value(0)
+        return Buffer(code.bitcast(slot, _POINTER), np.dtype(dtype), address, address + n_bytes)
+
+    @staticmethod
+    def constant(content: bytes) -> "Buffer":
+        module, kind = writing.code.module, ir.ArrayType(ir.IntType(8), len(content))
+        stored = ir.GlobalVariable(module, kind, module.get_unique_name("constant"))
+        stored.initializer, stored.global_constant = kind(bytearray(content)), True
+        return Buffer.at(Value(writing.code.ptrtoint(stored, INT)), len(content), np.uint8)
+
+    @property
+    def address(self) -> Value:
+        return Value(writing.code.ptrtoint(self.pointer, INT))
+
+    @property
+    def size(self) -> Value:
+        """The items from here to the end."""
+        return (self.high - self.address) >> (self.dtype.itemsize.bit_length() - 1)
+
+    def view(self, dtype: Any) -> "Buffer":
+        return replace(self, dtype=np.dtype(dtype))
+
+    def after(self, index: Any) -> "Buffer":
+        offset = Value.of(index * self.dtype.itemsize)
+        return replace(self, pointer=writing.code.gep(self.pointer, [offset.ir]))
+
+    def _item(self) -> Any:
+        if self.dtype.kind == "f":
+            return FLOAT if self.dtype.itemsize == 8 else ir.FloatType()
+        return ir.IntType(8 * self.dtype.itemsize)
+
+    def _place(self, index: Any, lanes: int) -> Any:
+        place = self.after(index)
+        if writing.checked:
+            end = place.address + lanes * self.dtype.itemsize
+            with when((place.address < self.low) | (end > self.high)):
+                finish(OUT_OF_BOUNDS)
+        return writing.code.bitcast(place.pointer, shaped(self._item(), lanes).as_pointer())
+
+    def load(self, index: Any, lanes: int = 1) -> Any:
+        value, kind = Value(writing.code.load(self._place(index, lanes), align=1)), self.dtype.kind
+        if self.dtype.itemsize == 8:
+            return value
+        if kind == "f":
+            return value.convert("fpext", FLOAT)
+        return value.convert("sext" if kind == "i" else "zext", INT)
+
+    __getitem__ = load
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        """A vector fills adjacent items."""
+        value = Value.of(value)
+        if self.dtype.itemsize < 8:
+            value = value.convert("trunc", self._item())
+        writing.code.store(value.ir, self._place(index, value.lanes), align=1)
+
+    def prefetch(self, index: Any) -> None:
+        """Only a hint, so any index is safe."""
+        options = [ir.IntType(32)(option) for option in (0, 3, 1)]
+        intrinsic("prefetch.p0i8", ir.VoidType(), [self.after(index).pointer, *options])
+
+
+def call(address: Value, *arguments: Value) -> Value:
+    """Call a C function whose arguments and result are integers or pointers."""
+    kind = ir.FunctionType(INT, [INT] * len(arguments)).as_pointer()
+    function = writing.code.inttoptr(address.ir, kind)
+    return Value(writing.code.call(function, [argument.ir for argument in arguments]))

@@ -1,0 +1,77 @@
+"""Normalized keys: unsigned words that compare and sort as the keys do, missing ones last."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from r2frame._engine.data.columns import Column, Columns, Storage
+from r2frame._engine.data.reading import Chunk, pieces
+from r2frame._engine.jit import Array, Buffer, Value, each, kernel, where
+from r2frame._engine.keys.ranking import ranks
+from r2frame._engine.machine.threads import for_each_morsel
+
+_SIGN = -(2**63)
+_MOST_TEXT_WORDS = 6
+
+
+def _word(chunk: Chunk, row: Value) -> Any:
+    """A number in order, or a text's length."""
+    kind = chunk.storage.kind
+    if chunk.storage.is_text:
+        return chunk.text(row).length
+    item = chunk.item(row)
+    if kind == "f":
+        number = where(chunk.is_valid(row), item + 0.0, math.nan)  # -0.0 joins 0.0
+        word = where(number < 0, ~number.recast(), number.recast() | _SIGN)
+        item = where(number == number, word, -1)
+    elif kind in "iM":
+        item = (item ^ _SIGN) - int(kind == "M")  # NaT goes from first to last
+    return item
+
+
+@kernel
+def _normalize(
+    storages: Sequence[Storage],
+    table: Buffer,
+    start: Value,
+    stop: Value,
+    rows: Value,
+    text_words: Value,
+    out: Buffer,
+) -> None:
+    """Write arrays of `rows` words: whether null, if it can be; any text; and `_word`."""
+    for first, last, (chunk,) in pieces(storages, table, start, stop):
+        for row in each(first, last):
+            valid, words = chunk.is_valid(row), out.after(row)
+            if chunk.storage.nullable and chunk.storage.kind != "f":
+                words[0], words = (~valid).to_int(), words.after(rows)
+            if chunk.storage.is_text:
+                text = chunk.text(row)
+                for at in each(0, text_words):
+                    words[at * rows] = where(valid, text.words(8 * at, 1)[0].byte_swap(), 0)
+            word = _word(chunk, row)
+            words[text_words * rows] = word if chunk.storage.kind == "f" else where(valid, word, 0)
+
+
+def normalize(key: Column) -> Array:
+    """A key's words, indexed [word, row]."""
+    columns, storage, rows = Columns([key]), key.storage, len(key)
+
+    def words(text_words: int) -> Array:
+        out = np.empty(
+            (1 + text_words + (storage.nullable and storage.kind != "f"), rows), np.uint64
+        )
+        for_each_morsel(
+            lambda a, b: _normalize(columns.storages, columns.table, a, b, rows, text_words, out),
+            rows,
+        )
+        return out
+
+    if not storage.is_text:
+        return words(0)
+    needed = -(-int((short := words(1))[-1].max(initial=0)) // 8)
+    if needed > _MOST_TEXT_WORDS:
+        return normalize(ranks(key.source))
+    return short if needed <= 1 else words(needed)

@@ -1,0 +1,1 @@
+"""Least squares from each group's co-moments, and the fitted models' values on rows."""

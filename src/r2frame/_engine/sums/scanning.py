@@ -1,0 +1,194 @@
+"""Take a layout's sums over a batch of rows, in the precision that each group turns out to need."""
+
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from functools import lru_cache, partial
+
+import numpy as np
+
+from r2frame._engine.data.arrays import (
+    aligned_zeros,
+    census,
+    copy_rows,
+    gather,
+    is_extreme,
+    missing_in_any,
+    to_exact,
+    to_floats,
+)
+from r2frame._engine.data.columns import Column, from_numpy
+from r2frame._engine.jit import Array
+from r2frame._engine.keys.grouping import FEW_ROWS, ArrayKeys, Grouping, Morsel, Part
+from r2frame._engine.machine.precision import Precision
+from r2frame._engine.sums.adding import add_rows
+from r2frame._engine.sums.cross_products import add_cross_products
+from r2frame._engine.sums.layout import Layout, Sum
+from r2frame._engine.sums.merging import merge_records
+from r2frame._engine.sums.records import Shape
+from r2frame._engine.sums.sums import Sums
+
+_CACHED_BYTES = 1 << 19
+_LOG_BYTES = 1 << 19
+_MOST_SUMS = 48
+"""A layout with more is taken in panels, so that no kernel is slow to compile."""
+
+_Derived = tuple[Hashable, Array | None, Array | None]
+_shape = lru_cache(256)(Shape)
+
+
+def _add_part(
+    shape: Shape,
+    cost: float,
+    derived: Callable[[Part], _Derived],
+    part: Part,
+    morsels: Callable[..., Iterator[Morsel]],
+) -> tuple[Array, Array, Array]:
+    """A part's records, and the codes and records of its flushes."""
+    size, rows, own = (shape.precision, shape.width), len(part.span), derived(part)
+    records, flushed = aligned_zeros(part.capacity, *size), []
+    room = min(rows // 32, _LOG_BYTES // (8 * shape.precision * shape.width)) + 1
+    log = np.empty((room, *size)), np.zeros(room + 1, np.int64)
+    for columns, row, stop, codes in morsels(
+        max(cost, shape.layout.looped * shape.layout.n_values)
+    ):
+        if part.size > len(records):
+            known, records = records, aligned_zeros(part.capacity, *size)
+            records[: len(known)] = known
+        if shape.layout.looped:
+            long = any(storage.is_long for storage in columns.storages)
+            matrix = np.zeros((stop - row, 1 + long, len(columns.storages)))
+            copy_rows(columns, row, stop, matrix)
+            add, row, stop = partial(add_cross_products, shape, long, matrix), 0, stop - row
+        else:
+            far = records[: part.size].nbytes * (1 + 2 * bool(own[0])) > _CACHED_BYTES
+            add = partial(
+                add_rows, shape, columns.storages, rows > FEW_ROWS, far, *own, columns.table
+            )
+        while (reached := add(row, stop, codes, records, *log)) < stop:
+            flushed.append(log)
+            log = np.empty((room, *size)), np.zeros(room + 1, np.int64)
+            row, codes = reached, None if codes is None else codes[reached - row :]
+    count = log[1][0]
+    last = log[0][:count], log[1][: count + 1]
+    if not flushed:
+        return records[: part.size], last[1][1:], last[0]
+    flushed.append(last)
+    log_codes = np.concatenate([codes[1:] for _, codes in flushed])
+    return records[: part.size], log_codes, np.concatenate([logged for logged, _ in flushed])
+
+
+def _scan(
+    layout: Layout,
+    values: Sequence[Column],
+    grouping: Grouping,
+    precision: Precision,
+    derived: Callable[[Part], _Derived] = lambda _: (None, None, None),
+) -> tuple[Sums, Array | None]:
+    long = precision == Precision.FLOAT and any(column.storage.is_long for column in values)
+    shape = _shape(layout, precision, long)
+    cost = max(1, shape.width * precision**2 / 16)
+    found = grouping.visit(partial(_add_part, shape, cost, derived), values, cost)
+    segments, sources = grouping.segments, [records for records, _, _ in found]
+    if any(len(codes) for _, codes, _ in found):
+        groups = [own[codes] for own, (_, codes, _) in zip(grouping.groups, found, strict=True)]
+        segments = segments.extended(np.concatenate(groups))
+        sources += [records for _, _, records in found]
+    fields, ranges = merge_records(layout, shape, sources, segments)
+    return Sums(layout, fields), ranges
+
+
+def scan_derived(
+    layout: Layout,
+    values: Sequence[Column],
+    grouping: Grouping,
+    derivation: Hashable,
+    numbers: Array,
+    rows: Array,
+) -> Sums:
+    """Sums of what a `derivation` works out of the values, with numbers[rows[g]] in group g.
+
+    The groups have been found, and what is derived stays within float64's range.
+    """
+    own = {
+        part: rows.take(groups)
+        for part, groups in zip(grouping.parts, grouping.groups, strict=True)
+    }
+    return _scan(
+        layout, values, grouping, Precision.FLOAT, lambda part: (derivation, numbers, own[part])
+    )[0]
+
+
+def refine(
+    sums: Sums, chosen: Array, values: Sequence[Column], grouping: Grouping, precision: Precision
+) -> Sums:
+    """Take the sums of the groups in a mask again, in a greater precision."""
+    if 2 * sums.n[chosen].sum() > grouping.rows:
+        return scan(sums.layout, values, grouping, max(precision, sums.precision))
+    groups = grouping.row_groups()
+    rows = np.flatnonzero(chosen.take(groups))
+    some = Grouping(ArrayKeys([groups[rows]]), len(rows))
+    again = scan(sums.layout, [gather(to_exact(own), rows) for own in values], some, precision)
+    return sums.replaced(some.keys.arrays[0], again)
+
+
+@lru_cache(16)
+def _panels(layout: Layout) -> list[tuple[Layout, list[int], Array]]:
+    """Layouts that make up a large one: each with its columns, and its fields' places in that.
+
+    They number their columns afresh, so that those of the same form share a kernel.
+    """
+    by_columns: dict[frozenset[int], list[Sum]] = {}
+    for each in layout.sums:
+        columns = frozenset().union(*(factor.columns for factor in each.factors))
+        by_columns.setdefault(columns, []).append(each)
+    bundles: list[list[Sum]] = [[]]
+    for columns in sorted(by_columns, key=lambda own: sorted(own, reverse=True)):
+        if len(bundles[-1]) + len(by_columns[columns]) > _MOST_SUMS // 2:
+            bundles.append([])
+        bundles[-1] += by_columns[columns]
+    panels = []
+    for bundle in bundles:
+        used = sorted({0}.union(*(factor.columns for each in bundle for factor in each.factors)))
+        there, back = {place: at for at, place in enumerate(used)}, dict(enumerate(used))
+        own = [each.renumbered(there) for each in bundle]
+        panel = Layout(len(used) + 1, layout.weighted, own, len(layout.counts) > 1)
+        places = [layout.field(each.renumbered(back)) for each in panel.sums]
+        places += range(layout.first_count, layout.first_mean)
+        places += [
+            layout.first_mean + layout.centred.index(f.renumbered(back)) for f in panel.centred
+        ]
+        panels.append((panel, used, np.array(places)))
+    return panels
+
+
+def scan(
+    layout: Layout,
+    values: Sequence[Column],
+    grouping: Grouping,
+    precision: Precision = Precision.FLOAT,
+) -> Sums:
+    """The sums of a grouping's groups, in at least some precision."""
+    if len(layout.sums) > _MOST_SUMS and not layout.looped:
+        # One more column drops the rows that other panels' columns are missing in.
+        gate = (
+            np.broadcast_to(np.uint8(0), grouping.rows),
+            missing_in_any(values[: layout.n_values]),
+        )
+        rest = [from_numpy(*gate), *values[layout.n_values :]]
+        found = [
+            (places, scan(panel, [*(values[at] for at in used), *rest], grouping, precision))
+            for panel, used, places in _panels(layout)
+        ]
+        precision = max(own.precision for _, own in found)
+        fields = np.empty((precision, layout.width, len(grouping)))
+        for places, own in found:
+            fields[:, places] = own.promoted(precision).fields
+        return Sums(layout, fields)
+
+    sums, ranges = _scan(layout, values, grouping, precision)
+    if ranges is not None and (extreme := [own for own in values if census(own).extreme]):
+        # Only a group that holds an extreme value can have left float64's range.
+        rows = np.logical_or.reduce([is_extreme(np.abs(to_floats(own))) for own in extreme])
+        chosen = np.bincount(grouping.row_groups()[rows], minlength=len(sums)) * ranges > 0
+        if chosen.any():
+            return refine(sums, chosen, values, grouping, Precision.EXTENDED)
+    return sums

@@ -1,0 +1,1 @@
+"""R² over sliding windows."""

@@ -1,0 +1,118 @@
+"""Which terms each group's model has: treatment coding from the levels that the group uses."""
+
+from collections.abc import Collection, Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from r2frame._engine import Array, offsets
+from r2frame._verbs.keys import Keys
+from r2frame._verbs.source import Labels
+from r2frame.errors import ColumnError
+
+MAX_TERMS = 1024
+"""Per group, besides the intercept."""
+_MAX_CROSS_PRODUCTS = 10**9
+"""Over all groups: 8 GB."""
+
+
+def split_predictors(roles: dict[str, list[Any]], text: Collection[int]) -> dict[str, list[Any]]:
+    """Move the names or columns at the places `text` from `x` to `levels`."""
+    numeric = [column for at, column in enumerate(roles["x"]) if at not in text]
+    return roles | {"x": numeric, "levels": [roles["x"][at] for at in text]}
+
+
+@dataclass(slots=True)
+class Coding:
+    """One text predictor. A *cell* is the rows of a group that have one of its levels."""
+
+    levels: Keys
+    pairs: Array
+    """group * len(levels) + level, sorted, for each level that a group uses."""
+    starts: Array
+    """Where each group's pairs start."""
+    skipped: int
+    """1 if a group's first level is its reference, 0 if every level has a term."""
+
+    @classmethod
+    def of_cells(cls, levels: Keys, groups: Array, count: int, skipped: int) -> "Coding":
+        """From the level and the group, of `count`, of each used cell, in order."""
+        segments = levels.segments()
+        pairs = groups * len(segments) + segments.group_of_item()
+        starts = np.searchsorted(groups, np.arange(count + 1))
+        return cls(levels.take(segments.firsts()), pairs, starts, skipped)
+
+    @property
+    def n_levels(self) -> int:
+        return len(self.levels.series[0])
+
+    def sizes(self) -> Array:
+        sizes: Array = np.maximum(np.diff(self.starts) - self.skipped, 0)
+        return sizes
+
+
+class Terms:
+    """Term 0 of every group is the constant; the predictors' terms follow in the given order."""
+
+    def __init__(self, names: Sequence[Hashable], codings: dict[int, Coding], count: int) -> None:
+        self.names, self.codings = names, codings
+        """`codings` are by place in `names`."""
+        self.firsts = np.ones((len(names) + 1, count if codings else 1), np.int64)
+        """[predictor, group]: its first term. Last comes the number of terms."""
+        for at, coding in codings.items():
+            self.firsts[at + 1] = coding.sizes()
+        self.firsts = np.broadcast_to(self.firsts.cumsum(axis=0), (len(names) + 1, count))
+        self.sizes = self.firsts[-1].copy()
+        self._refuse_too_many()
+
+    def _refuse_too_many(self) -> None:
+        most = int(self.sizes.max(initial=1)) - 1
+        if most <= MAX_TERMS and (self.sizes**2).sum() <= _MAX_CROSS_PRODUCTS:
+            return
+        limit = f"A fit takes at most {MAX_TERMS:,} terms per group"
+        if most <= MAX_TERMS:
+            limit = f"Groups × terms² may be at most {_MAX_CROSS_PRODUCTS:,}"
+        if not self.codings:
+            raise ValueError(f"x has {most:,} predictors. {limit}; fit fewer at once.")
+        at = max(self.codings, key=lambda at: len(self.codings[at].pairs))
+        name, levels = self.names[at], self.codings[at].n_levels
+        raise ColumnError(
+            f"Text predictor {name!r} has at least {levels:,} levels, each of which would be a "
+            f"term. {limit}. If it is an id, leave it out of x, or pass by={name!r} for one "
+            "model each. If it holds numbers, convert it."
+        )
+
+    @property
+    def numeric_places(self) -> Array:
+        return self.firsts[[at for at in range(len(self.names)) if at not in self.codings]]
+
+    def of_cells(self, at: int) -> tuple[Array, Array]:
+        """The group and term of each of a text predictor's cells. A reference level has term 0."""
+        coding = self.codings[at]
+        groups = coding.pairs // max(coding.n_levels, 1)
+        own = np.arange(len(groups)) - coding.starts[groups] - coding.skipped
+        return groups, np.where(own >= 0, self.firsts[at, groups] + own, 0)
+
+    def locate(self, at: int, groups: Array, levels: Array) -> Array:
+        """The terms of some groups' levels, as floats: NaN where either is -1 or they never met."""
+        coding = self.codings[at]
+        pairs = groups * coding.n_levels + levels
+        places = np.searchsorted(coding.pairs, pairs)
+        known = (groups >= 0) & (levels >= 0) & (np.append(coding.pairs, -1)[places] == pairs)
+        return np.where(known, np.append(self.of_cells(at)[1], 0)[places], np.nan)
+
+    def labels(self) -> Labels:
+        """Every group's term names, in one sequence."""
+        starts, names = offsets(self.sizes), ["intercept"]
+        codes = np.zeros(starts[-1], np.int64)
+        for at, name in enumerate(self.names):
+            if coding := self.codings.get(at):
+                (groups, terms), (levels,) = self.of_cells(at), coding.levels.series
+                own = len(names) + coding.pairs % max(coding.n_levels, 1)
+                codes[(starts[groups] + terms)[terms > 0]] = own[terms > 0]
+                names += [f"{name}[{level}]" for level in coding.levels.host.to_list(levels)]
+            else:
+                codes[starts[:-1] + self.firsts[at]] = len(names)
+                names.append(str(name))
+        return Labels(names, codes)

@@ -1,0 +1,103 @@
+"""Fitted models, and how rows of any frame find theirs."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from r2frame._engine import Array, Column, Grouping, Output, Projector, Solution, from_numpy
+from r2frame._verbs.binding import Query
+from r2frame._verbs.fit.coding import Terms
+from r2frame._verbs.fit.matching import match
+from r2frame._verbs.keys import Keys
+from r2frame._verbs.source import Batch
+from r2frame._verbs.verdicts import causes
+
+_SAME_ROWS = 1e-6
+"""How far SSres may be, as a share of SStot, from that of the same rows read again."""
+
+
+@dataclass(slots=True)
+class Models:
+    """Everything that a `Fit` knows. Its size follows the groups and terms, not the rows."""
+
+    names: dict[str, list[Hashable]]
+    selectors: dict[str, list[Any]]
+    """How to find the columns in another frame."""
+    intercept: bool
+    errors: str
+    """The kind of standard errors: classical, robust or clustered."""
+    keys: Keys
+    terms: Terms
+    solution: Solution
+    n: Array
+    n_dropped: Array
+    left_out: Array | None = None
+    """PRESS / SStot, after a second pass."""
+    meat: Array | None = None
+    """The sums of products of the rows' or clusters' scores, laid out as the whiteners."""
+    n_clusters: Array | None = None
+
+    def is_finite(self) -> Array:
+        finite: Array = ~(
+            np.isnan(self.solution.residual_norm) | np.isnan(self.solution.total_norm)
+        )
+        return finite
+
+    def df_resid(self) -> Array:
+        rank = np.where(
+            self.is_finite(), self.solution.rank, self.terms.sizes - (not self.intercept)
+        )
+        df: Array = np.maximum(self.n - rank, 0)
+        return df
+
+    def has_residuals(self) -> Array:
+        found: Array = self.is_finite() & (self.df_resid() > 0)
+        return found
+
+    def cause(self) -> Array:
+        return causes(self.df_resid() == 0, self.is_finite(), self.solution.total_norm == 0)
+
+    def sigma(self) -> Array:
+        with np.errstate(all="ignore"):
+            sigma = self.solution.residual_norm / np.sqrt(self.df_resid())
+        return np.where(self.has_residuals(), sigma, np.nan)
+
+    def residual_share(self) -> Array:
+        """SSres in the units of `Solution.scale`."""
+        solution = self.solution
+        return np.where(solution.total_norm > 0, solution.unexplained, solution.residual_norm > 0)
+
+    def were_fitted_on(self, n: Array, residual_share: Array) -> Array:
+        """Whether each group's count of rows, and their SSres, are those of its own."""
+        own = self.residual_share()
+        differs = (n != self.n) | (np.abs(residual_share - own) > _SAME_ROWS * (1 + own))
+        same: Array = ~(differs & self.is_finite())
+        return same
+
+    def groups_of(self, keys: Keys, count: int) -> Array:
+        """The model for each of `count` rows of keys that start with `by`, or else len(self.n)."""
+        if not self.keys:
+            return np.zeros(count, np.int64)
+        keys = keys.pick(range(len(self.keys)))
+        grouping = Grouping(keys, count)
+        rows, found = grouping.row_groups(), match(self.keys, grouping.keys)
+        return np.where(found < 0, len(self.n), found).take(rows)
+
+    def _level_terms(self, query: Query, batch: Batch, place: int, at: int) -> Column:
+        by, keys = len(self.keys), query.keys(batch, ("by", "levels"))
+        grouping = Grouping(keys.pick([*range(by), by + place]), len(batch["levels"][0]))
+        cells, groups = grouping.row_groups(), self.groups_of(grouping.keys, len(grouping))
+        levels = match(self.terms.codings[at].levels, grouping.keys.pick([by]))
+        terms = self.terms.locate(at, np.where(groups < len(self.n), groups, -1), levels)
+        return from_numpy(terms.astype(np.float32).take(cells))
+
+    def projector(
+        self, query: Query, batch: Batch, values: Sequence[Column], output: Output
+    ) -> Projector:
+        """For a batch whose `values` are y, the numeric predictors and any weights."""
+        size = len(self.solution.centres)
+        levels = [self._level_terms(query, batch, *own) for own in enumerate(self.terms.codings)]
+        columns = [*values[:size], *levels, *values[size:]]
+        return Projector(self.solution, columns, len(values) > size, output)

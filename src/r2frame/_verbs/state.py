@@ -1,0 +1,54 @@
+"""What rows reduce to. Streams, partitions, clusters and totals are all merges of states."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from r2frame._engine import Array, Segments, Sums, merge
+from r2frame._verbs.keys import Keys
+
+
+@dataclass(slots=True)
+class State:
+    """Groups in the order of their keys, with their sums."""
+
+    keys: Keys
+    sums: Sums
+    faults: Array
+    """The missing values in each column of values, where they matter, then the bad weights."""
+
+    def __len__(self) -> int:
+        return len(self.sums)
+
+    def take(self, groups: Array) -> "State":
+        return State(self.keys.take(groups), self.sums.take(groups), self.faults)
+
+    @staticmethod
+    def merge(parts: Sequence["State"]) -> "State":
+        """The state of all the parts' rows. A part's keys may repeat, and be in any order."""
+        keys = Keys.concat([part.keys for part in parts])
+        segments = keys.segments() if keys else Segments.whole(sum(map(len, parts)))
+        return State(
+            keys.take(segments.firsts()) if keys else keys,
+            merge([part.sums for part in parts], segments),
+            np.sum([part.faults for part in parts], axis=0),
+        )
+
+    def arrange(self, places: Iterable[int]) -> tuple[Keys, Segments]:
+        """The coarser groups that some of the keys make: their keys, and their members."""
+        keys = self.keys.pick(places)
+        if not keys:
+            return keys, Segments.whole(len(self))
+        segments = keys.segments()
+        return keys.take(segments.firsts()), segments
+
+    def roll_up(self, places: Iterable[int]) -> tuple["State", Segments]:
+        """The state by only some of the keys, and the members of each of its groups."""
+        keys, segments = self.arrange(places)
+        return State(keys, merge([self.sums], segments), self.faults), segments
+
+    def rows_without(self, place: int) -> int:
+        """The rows, used or not, whose key at some place is missing."""
+        missing = self.keys.pick([place]).is_missing()
+        return int((self.sums.n + self.sums.count())[missing].sum()) if missing.any() else 0
