@@ -232,3 +232,30 @@ def assert_row(found, expected, rel=1e-9, floor=0.0):
             assert math.isinf(found[name]), name
         else:
             assert found[name] == pytest.approx(float(value), rel=rel, abs=floor or 1e-320), name
+
+
+def mse(rows):
+    return mean(rows, lambda row: (row.y - row.preds[0]) ** 2)
+
+
+def _influences(rows):
+    """How far each unit moves the logarithm of the mean squared error, and Welch's df."""
+    errors, weights = by_unit(rows, lambda r: (r.y - r.preds[0]) ** 2), by_unit(rows, lambda r: 1)
+    error, weight, units = sum(errors), sum(weights), dict.fromkeys(row.unit for row in rows)
+    moves = [e / error - w / weight for e, w in zip(errors, weights, strict=True)]
+    scale = math.sqrt(len(units) / (len(units) - 1))
+    df = max(1, error**2 / sum(e * e for e in errors) - 1)
+    return {unit: scale * float(move) for unit, move in zip(units, moves, strict=True)}, float(df)
+
+
+def welch(rows, others, shared=False):
+    """The t distribution of the log ratio of two mean squared errors. Units may be `shared`."""
+    (own, own_df), (other, other_df) = _influences(rows), _influences(others)
+    a, b = (sum(move**2 for move in side.values()) for side in (own, other))
+    covariance = shared * sum(move * other.get(unit, 0) for unit, move in own.items())
+    ratio = mse(rows) / mse(others)
+    centre = float((Decimal(ratio.numerator) / Decimal(ratio.denominator)).ln())
+    df = (a + b) ** 2 / (a * a / own_df + b * b / other_df)
+    if shared:
+        df = min(df, len(own | other) - 1)
+    return stats.t(df, centre, math.sqrt(a + b - 2 * covariance))

@@ -15,6 +15,7 @@ from r2frame._api.plot import Plot
 from r2frame._hosts import open_source
 from r2frame._verbs.check import check
 from r2frame._verbs.compare import compare
+from r2frame._verbs.drift import drift
 from r2frame._verbs.fit.fitting import fit
 from r2frame._verbs.pooled import pooled
 from r2frame._verbs.report import report
@@ -311,6 +312,55 @@ class R2(Generic[FrameT]):
             min_n=min_n,
             max_missing=max_missing,
             skip_below=skip_below,
+        )
+        return frame
+
+    def drift(
+        self,
+        y: Column,
+        pred: Column,
+        *,
+        period: Column,
+        by: Columns | None = None,
+        reference: object = None,
+        weights: Column | None = None,
+        missing: Missing = "drop",
+        min_n: int = 2,
+        cluster: Column | None = None,
+        confidence: float = 0.95,
+        adjust: Adjust = "holm",
+    ) -> FrameT:
+        """Whether the model got worse over time, or the target only varied less.
+
+        A row per group and period: `score`'s columns, `rmse`, `delta` (the change in R²) and its
+        parts `from_error` and `from_spread`, `error_ratio` (of the mean squared errors) with
+        `ci_low` and `ci_high`, `p_value`, `p_adjusted` and `verdict`, which judges only the errors.
+
+        Args:
+            period: One key that sorts in time order, such as the first day of each month.
+            reference: The period to set the others against; by default each one's previous.
+
+        The other arguments are those of `compare`.
+
+        >>> df = pd.DataFrame({"year": [1, 1, 2, 2], "y": [0, 8, 3, 5], "p": [1, 7, 4, 4]})
+        >>> df.r2.drift("y", "p", period="year")[["r2", "from_error", "from_spread", "verdict"]]
+               r2  from_error  from_spread              verdict
+        0  0.9375         0.0       0.0000            reference
+        1  0.0000         0.0      -0.9375  no clear difference
+        """
+        frame: FrameT = drift(
+            self._source,
+            y,
+            pred=pred,
+            period=period,
+            by=by,
+            reference=reference,
+            weights=weights,
+            missing=missing,
+            min_n=min_n,
+            cluster=cluster,
+            confidence=confidence,
+            adjust=adjust,
         )
         return frame
 

@@ -1,7 +1,6 @@
 """Figures, and text that is safe to put on them."""
 
 from collections.abc import Sequence
-from datetime import datetime
 from io import BytesIO
 from typing import Any
 
@@ -42,23 +41,10 @@ def key_names(query: Query) -> str:
     return label(", ".join(map(str, query.names["by"])))
 
 
-def _key_text(value: Any) -> str:
-    if isinstance(value, datetime):
-        return str(value.replace(tzinfo=None)).removesuffix(" 00:00:00")
-    return str(value)
-
-
 def group_labels(keys: Keys, groups: Array) -> list[str]:
     if not keys:
         return ["all rows"] * len(groups)
-    columns = [
-        [
-            "(missing)" if absent else _key_text(value)
-            for value, absent in zip(keys.host.to_list(s), keys.host.is_missing(s), strict=True)
-        ]
-        for s in keys.take(groups).series
-    ]
-    return [_joined(parts) for parts in zip(*columns, strict=True)]
+    return [_joined(parts) for parts in zip(*keys.take(groups).texts(), strict=True)]
 
 
 def _joined(parts: Sequence[str]) -> str:

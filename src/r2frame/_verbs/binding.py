@@ -15,8 +15,8 @@ from r2frame._verbs.state import State
 from r2frame.errors import DataError
 
 _VALUES = ("y", "pred", "x", "baseline", "weights")
-_KEYS = ("by", "cluster")
-_SINGLE = ("y", "baseline", "weights", "cluster")
+_KEYS = ("by", "period", "cluster")
+_SINGLE = ("y", "baseline", "weights", "period", "cluster")
 
 
 @dataclass(slots=True)

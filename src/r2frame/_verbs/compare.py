@@ -9,7 +9,7 @@ import numpy as np
 from r2frame._engine import Array, Layout, Sum, column, rounded, total
 from r2frame._verbs.arguments import confidence_level, one_of
 from r2frame._verbs.binding import Query, bind
-from r2frame._verbs.distributions import t_p_value, t_quantile
+from r2frame._verbs.distributions import adjusted, t_p_value, t_quantile
 from r2frame._verbs.score import Scores, deviation, error, extended_layout
 from r2frame._verbs.source import Labels, Selection, Source, Table
 from r2frame._verbs.state import State
@@ -58,21 +58,6 @@ def _fieller(a: Array, b: Array, c: Array, gain: Array, clear: Array) -> tuple[A
     boundless = (a <= 0) & (np.isnan(root) | (~clear & ((low > 0) | (high < 0))))
     low, high = np.where(boundless, -np.inf, low), np.where(boundless, np.inf, high)
     return np.where(c == 0, gain, low), np.where(c == 0, gain, high)
-
-
-def _adjusted(p_values: Array, method: str | None) -> Array:
-    if method is None:
-        return p_values
-    tested = np.flatnonzero(~np.isnan(p_values))
-    order = tested[np.argsort(p_values.ravel()[tested])]
-    ranked, places, count = p_values.ravel()[order], np.arange(len(order)), len(order)
-    if method == "holm":
-        ranked = np.maximum.accumulate(ranked * (count - places))
-    else:
-        ranked = np.minimum.accumulate((ranked * count / (places + 1))[::-1])[::-1]
-    adjusted = np.full(p_values.size, np.nan)
-    adjusted[order] = np.minimum(ranked, 1)
-    return adjusted.reshape(p_values.shape)
 
 
 @dataclass(slots=True)
@@ -124,8 +109,8 @@ class Comparison:
             for name, values in self._difference(units, model).items():
                 columns[name] = np.where(either, np.nan, values)
 
-        adjusted = _adjusted(np.array([columns["p_value"] for columns in models]), self.adjust)
-        for model, columns, p in zip(scores.models, models, adjusted, strict=True):
+        p_values = adjusted(np.array([columns["p_value"] for columns in models]), self.adjust)
+        for model, columns, p in zip(scores.models, models, p_values, strict=True):
             side = np.where(columns["delta"] > 0, _BETTER, _WORSE)
             otherwise = _REFERENCE if model == self.reference else _UNCLEAR
             verdict = np.where(p < 1 - self.confidence, side, otherwise)

@@ -1,4 +1,4 @@
-"""Student's t and Fisher's F for millions of groups at once."""
+"""Student's t, Fisher's F and adjusted p-values, for millions of groups at once."""
 
 from collections.abc import Callable
 from functools import lru_cache
@@ -50,3 +50,19 @@ def t_quantile(confidence: float, df: Array) -> Array:
     for chosen, low, high in ((small, 1 / _SMOOTH_DF, 1.0), (~small, 0.0, 1 / _SMOOTH_DF)):
         out[chosen] = np.exp(_quantile_curve(tail, low, high)(1 / df[chosen]))
     return out
+
+
+def adjusted(p_values: Array, method: str | None) -> Array:
+    """By Holm, or by Benjamini and Hochberg. NaN is no test."""
+    if method is None:
+        return p_values
+    tested = np.flatnonzero(~np.isnan(p_values))
+    order = tested[np.argsort(p_values.ravel()[tested])]
+    ranked, places, count = p_values.ravel()[order], np.arange(len(order)), len(order)
+    if method == "holm":
+        ranked = np.maximum.accumulate(ranked * (count - places))
+    else:
+        ranked = np.minimum.accumulate((ranked * count / (places + 1))[::-1])[::-1]
+    out = np.full(p_values.size, np.nan)
+    out[order] = np.minimum(ranked, 1)
+    return out.reshape(p_values.shape)

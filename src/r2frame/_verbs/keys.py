@@ -2,11 +2,22 @@
 
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
 
 import numpy as np
 
 from r2frame._engine import Array, Column, Segments, sort_rows
 from r2frame._verbs.source import Host, Series
+
+MISSING = "(missing)"
+
+
+def as_text(value: Any) -> str:
+    """A key for people to read: times on their own clock, and midnights as days."""
+    if isinstance(value, datetime):
+        return str(value.replace(tzinfo=None)).removesuffix(" 00:00:00")
+    return str(value)
 
 
 @dataclass(slots=True)
@@ -46,6 +57,16 @@ class Keys:
         """Whether each row lacks any of the keys."""
         missing: Array = np.any([self.host.is_missing(own) for own in self.series], axis=0)
         return missing
+
+    def texts(self) -> list[list[str]]:
+        """Each column's values as text."""
+        return [
+            [
+                MISSING if absent else as_text(value)
+                for value, absent in zip(self.host.to_list(s), self.host.is_missing(s), strict=True)
+            ]
+            for s in self.series
+        ]
 
     @staticmethod
     def concat(parts: Sequence["Keys"]) -> "Keys":

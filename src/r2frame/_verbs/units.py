@@ -20,7 +20,7 @@ class Shares(NamedTuple):
     tt: Array
 
 
-def _by_row(a: Sum, b: Sum) -> Sum:
+def by_row(a: Sum, b: Sum) -> Sum:
     """The sum of the products of what each row adds to two sums."""
     return total(*a.factors, *b.factors, weight_power=2)
 
@@ -29,7 +29,7 @@ def unit_sums(amount: Sum, deviation: Factor, clustered: bool) -> list[Sum]:
     """What a layout needs for `Units.shares` of an amount."""
     share = squares(deviation)
     pairs = [] if clustered else [(amount, amount), (amount, share), (share, share)]
-    return [amount, *(_by_row(*pair) for pair in pairs)]
+    return [amount, *(by_row(*pair) for pair in pairs)]
 
 
 class Units:
@@ -44,7 +44,7 @@ class Units:
         self._share, ss_tot = squares(self.scores.deviation), self.scores.ss_tot
         if cells is None:
             self.count = self.scores.n
-            self._tt = rounded(state.sums[_by_row(self._share, self._share)] / (ss_tot * ss_tot))
+            self._tt = rounded(state.sums[by_row(self._share, self._share)] / (ss_tot * ss_tot))
             return
         used, totals = cells.n > 0, cells[self._share]
         if not query.has_baseline:
@@ -59,7 +59,7 @@ class Units:
     def size(self, amount: Sum, bound: Number) -> Number:
         """A positive scale for the units' amounts, which may be far under the `bound` on them."""
         if self._cells is None:
-            size = np.sqrt(self.state.sums[_by_row(amount, amount)])
+            size = np.sqrt(self.state.sums[by_row(amount, amount)])
         else:
             size = bound * self._cell_sum(np.abs(rounded(self._cells[amount] / bound[self._group])))
         return select(size > 0, size, 1.0)
@@ -70,8 +70,8 @@ class Units:
             u = rounded(self._cells[amount] / scale[self._group])
             return Shares(self._cell_sum(u**2), self._cell_sum(u * self._t), self._tt)
         sums = self.state.sums
-        uu = sums[_by_row(amount, amount)] / (scale * scale)
-        ut = sums[_by_row(amount, self._share)] / (scale * self.scores.ss_tot)
+        uu = sums[by_row(amount, amount)] / (scale * scale)
+        ut = sums[by_row(amount, self._share)] / (scale * self.scores.ss_tot)
         return Shares(rounded(uu), rounded(ut), self._tt)
 
     def standard_error(self, shares: Shares, ratio: Array | float) -> Array:

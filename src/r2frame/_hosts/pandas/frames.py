@@ -13,7 +13,7 @@ from r2frame._hosts.pandas.host import PANDAS
 from r2frame._verbs.source import Selection, Source, Table
 from r2frame.errors import ColumnError
 
-_KEY_ROLES = ("by", "cluster", "order_by")
+_KEY_ROLES = ("by", "period", "over", "cluster", "order_by")
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,120 @@
+"""`drift`: whether the errors grew from one period to another, or the target only varied less."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from r2frame._engine import Array, Layout, rounded
+from r2frame._verbs.arguments import confidence_level, one_of
+from r2frame._verbs.binding import Query, bind
+from r2frame._verbs.distributions import adjusted, t_quantile
+from r2frame._verbs.keys import Keys, as_text
+from r2frame._verbs.ratios import Ratio, Sample, ratio_layout
+from r2frame._verbs.score import Scores
+from r2frame._verbs.source import Labels, Selection, Source, Table
+from r2frame._verbs.state import State
+from r2frame._verbs.tables import long_table
+from r2frame._verbs.verdicts import CAUSES, DEFINED, causes
+
+VERDICTS = (*CAUSES, "no clear difference", "better", "worse", "reference", "no reference")
+UNCLEAR, BETTER, WORSE, REFERENCE, NO_REFERENCE = range(DEFINED, DEFINED + 5)
+
+
+def _is_reference(periods: Keys, reference: Any) -> Array:
+    """Which rows hold a period, given as a value or as its text."""
+    segments = periods.segments()
+    distinct = periods.take(segments.firsts())
+    texts, values = distinct.texts()[0], periods.host.to_list(distinct.series[0])
+    found = [value is not None and bool(value == reference) for value in values]
+    if not any(found):
+        found = [text == as_text(reference) for text in texts]
+    if not any(found):
+        raise ValueError(
+            f"reference must be a value of {periods.names[0]!r}, which runs from {texts[0]} to "
+            f"{texts[-1]}, not {reference!r}."
+        )
+    return np.array(found)[segments.group_of_item()]
+
+
+@dataclass(slots=True)
+class Drift:
+    query: Query
+    reference: Any
+    confidence: float
+    adjust: str | None
+
+    @property
+    def layout(self) -> Layout:
+        return ratio_layout(self.query)
+
+    def _earlier(self, state: State) -> Array:
+        """The row that each is set against, or -1. A reference is set against itself."""
+        by, rows = len(self.query.names["by"]), np.arange(len(state))
+        periods, groups = state.keys.pick([by]), state.arrange(range(by))[1].group_of_item()
+        if self.reference is None or not len(state):
+            earlier = rows - (np.diff(groups, prepend=-1) == 0)
+        else:
+            chosen, own = np.full(len(state), -1), _is_reference(periods, self.reference)
+            chosen[groups[own]] = rows[own]
+            earlier = chosen[groups]
+        return np.where(periods.is_missing(), -1, earlier)
+
+    def periods(self, state: State) -> tuple[State, Sample]:
+        """The state by group and period, and the errors in each."""
+        if not self.query.names["cluster"]:
+            return state, Sample.of(state.sums)
+        periods, members = state.roll_up(range(len(state.keys) - 1))
+        return periods, Sample.of(periods.sums, state.sums, members.group_of_item())
+
+    def columns(self, state: State, now: Sample) -> dict[str, Any]:
+        scores, earlier = Scores(self.query, state.sums), self._earlier(state)
+        columns, before, itself = scores.columns(1), now.take(earlier), np.arange(len(state))
+        # Errors can be compared under a constant target too.
+        cause = causes(scores.too_few, scores.finite(1), np.zeros(len(state), np.bool_))
+        cause = np.select([cause != DEFINED, earlier < 0], [cause, NO_REFERENCE], cause[earlier])
+        compared, is_reference = cause == DEFINED, earlier == itself
+        scored = compared & ~np.isnan(columns["r2"]) & ~np.isnan(columns["r2"][earlier])
+
+        variance, ratio = scores.ss_tot / state.sums.weight, Ratio(now, before)
+        from_error = (before.mse - now.mse) / variance[earlier]
+        from_spread = now.mse / variance[earlier] - now.mse / variance
+        delta = before.mse / variance[earlier] - now.mse / variance
+        changes = {"delta": delta, "from_error": from_error, "from_spread": from_spread}
+        columns["rmse"] = np.where(np.isfinite(now.error), rounded(np.sqrt(now.mse)), np.nan)
+        columns |= {name: np.where(scored, rounded(own), np.nan) for name, own in changes.items()}
+        columns["error_ratio"] = np.where(compared, ratio.value, np.nan)
+
+        reach = np.exp(t_quantile(self.confidence, ratio.df) * ratio.se)
+        test = {"ci_low": ratio.value / reach, "ci_high": ratio.value * reach}
+        for name, values in (test | {"p_value": ratio.p_value()}).items():
+            columns[name] = np.where(compared & ~is_reference, values, np.nan)
+        p = columns["p_adjusted"] = adjusted(columns["p_value"], self.adjust)
+        side = np.where(ratio.value > 1, WORSE, BETTER)
+        verdict = np.select(
+            [~compared, is_reference, p < 1 - self.confidence], [cause, REFERENCE, side], UNCLEAR
+        )
+        return columns | {"verdict": Labels(VERDICTS, verdict)}
+
+
+def bind_drift(
+    source: Source, y: Any, *, reference: Any, confidence: Any, adjust: Any, **arguments: Any
+) -> tuple[Drift, Selection]:
+    one_of("adjust", adjust, ("holm", "fdr", None))
+    level = confidence_level(confidence)
+    query, selection = bind(source, y, **arguments)
+    if not query.names["period"]:
+        raise TypeError("drift needs period: the key, such as a month, whose values to compare.")
+    if query.n_models > 1:
+        raise ValueError("pred must be one column in drift. Call it once for each prediction.")
+    return Drift(query, reference, level, adjust), selection
+
+
+def drift(source: Source, y: Any, **arguments: Any) -> Any:
+    call, selection = bind_drift(source, y, **arguments)
+
+    def finish(cells: State) -> Table:
+        state, errors = call.periods(cells)
+        return long_table(call.query, state.keys, [call.columns(state, errors)])
+
+    return call.query.frame(selection, call.layout, finish)

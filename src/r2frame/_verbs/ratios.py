@@ -1,0 +1,94 @@
+"""The ratio of two mean squared errors, and Welch's t test of its logarithm.
+
+Each unit, a row or a cluster, has a share E of the squared error and a share W of the weight. It
+moves the logarithm of their quotient by E - W.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from r2frame._engine import Array, Layout, Number, Sum, Sums, rounded, total
+from r2frame._verbs.binding import Query
+from r2frame._verbs.distributions import t_p_value
+from r2frame._verbs.score import error, extended_layout, squares
+from r2frame._verbs.units import by_row
+from r2frame._verbs.verdicts import ROUNDING
+
+ERROR, WEIGHT = squares(error(1)), total()
+PRODUCTS = (by_row(ERROR, ERROR), by_row(ERROR, WEIGHT), by_row(WEIGHT, WEIGHT))
+
+
+def ratio_layout(query: Query, *others: Sum) -> Layout:
+    products = () if query.names["cluster"] else PRODUCTS
+    return extended_layout(1, query.weighted, False, [*products, *others])
+
+
+@dataclass(slots=True)
+class Sample:
+    """Some rows in each group: their sums, their units, and ΣE², ΣEW and ΣW² over those."""
+
+    error: Number
+    weight: Number
+    count: Array
+    ee: Array
+    ew: Array
+    ww: Array
+
+    @staticmethod
+    def of_rows(error: Number, weight: Number, count: Array, *products: Number) -> "Sample":
+        scales = (error * error, error * weight, weight * weight)
+        shares = (rounded(own / scale) for own, scale in zip(products, scales, strict=True))
+        return Sample(error, weight, count, *shares)
+
+    @staticmethod
+    def of(sums: Sums, cells: Sums | None = None, group: Array | None = None) -> "Sample":
+        """The units are rows, or else `cells`, each of which lies in a `group`."""
+        error, weight = sums[ERROR], sums.weight
+        if cells is None or group is None:
+            return Sample.of_rows(error, weight, sums.n, *(sums[each] for each in PRODUCTS))
+        e, w = rounded(cells[ERROR] / error[group]), rounded(cells.weight / weight[group])
+        parts = (cells.n > 0, e * e, e * w, w * w)
+        return Sample(error, weight, *(np.bincount(group, own, len(sums)) for own in parts))
+
+    def take(self, groups: Array) -> "Sample":
+        return Sample(*(getattr(self, name)[groups] for name in self.__slots__))
+
+    @property
+    def mse(self) -> Number:
+        return self.error / self.weight
+
+    @property
+    def correction(self) -> Array:
+        return np.where(self.count > 1, self.count / (self.count - 1), np.nan)
+
+    @property
+    def variance(self) -> Array:
+        """Of the logarithm of `mse`."""
+        variance: Array = self.correction * np.maximum(self.ee - 2 * self.ew + self.ww, 0)
+        return np.where(self.error == 0, 0 * self.correction, variance)
+
+    @property
+    def df(self) -> Array:
+        """Few, if a few units hold most of the error."""
+        return np.fmax(1, 1 / self.ee - 1)
+
+
+class Ratio:
+    """One sample's mean squared error over another's. `shared` is Σ(E - W)(E' - W')."""
+
+    def __init__(self, own: Sample, other: Sample, shared: Array | float = 0.0) -> None:
+        perfect = (own.mse == 0) & (other.mse == 0)
+        self.value: Array = np.where(other.mse == 0, np.inf, rounded(own.mse / other.mse))
+        self.value[perfect] = 1
+        self.value[~(np.isfinite(own.mse) & np.isfinite(other.mse))] = np.nan
+        a, b = own.variance, other.variance
+        covariance = np.nan_to_num(shared) * np.sqrt(own.correction * other.correction)
+        # The floor keeps errors that differ only by rounding from being called different.
+        self.se: Array = np.sqrt(np.maximum(a + b - 2 * covariance, ROUNDING**2))
+        fewest = np.minimum(own.df, other.df)
+        self.df: Array = np.fmax((a + b) ** 2 / (a * a / own.df + b * b / other.df), fewest)
+
+    def p_value(self) -> Array:
+        """Two-sided."""
+        return t_p_value(np.log(self.value) / self.se, self.df)
