@@ -63,39 +63,49 @@ def write(function: Callable[..., Any], signature: tuple[Any, ...]) -> str:
     return str(body.module)
 
 
+def _machine(triple: str, cpu: str = "", features: str = "") -> Any:
+    return llvm.Target.from_triple(triple).create_target_machine(cpu, features, opt=1, jit=True)
+
+
+def _pass_builder(machine: Any) -> Any:
+    return llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=1))
+
+
+@cache
+def _toolchain(*target: str) -> tuple[Any, Any]:
+    machine = _machine(*target)
+    return machine, _pass_builder(machine).getFunctionPassManager()
+
+
+def _object_code(name: str, source: str) -> bytes:
+    machine, passes = _toolchain(*target())
+    with llvm.create_context() as context, llvm.parse_assembly(source, context) as module:
+        module.triple, module.data_layout = target()[0], str(machine.target_data)
+        # Each run adds its callbacks to the builder, so each gets a new one.
+        passes.run(module.get_function("kernel"), _pass_builder(machine))
+        _log.debug("%s:\n%s", name, module)
+        code: bytes = machine.emit_object(module)
+    return code
+
+
 class _Compiled:
     """Machine code, which is freed with this object."""
 
-    def __init__(self, source: str, holds_gil: bool) -> None:
-        triple, cpu, features = target()
-        machine = llvm.Target.from_triple(triple).create_target_machine(
-            cpu, features, opt=1, jit=True
-        )
-        self._context = llvm.create_context()
-        module = llvm.parse_assembly(source, self._context)
-        module.triple, module.data_layout = triple, str(machine.target_data)
-        passes = llvm.create_new_function_pass_manager()
-        passes.add_sroa_pass()
-        passes.add_instruction_combine_pass()
-        passes.add_simplify_cfg_pass()
-        passes.run(module.get_function("kernel"), _pass_builder())
-        _log.debug("%s", module)
-        self._engine = llvm.create_mcjit_compiler(module, machine)
+    def __init__(self, code: bytes, holds_gil: bool) -> None:
+        # An engine that has compiled nothing itself is small: it only loads the code.
+        empty = llvm.parse_assembly("")
+        self._engine = llvm.create_mcjit_compiler(empty, _machine(target()[0]))
+        self._engine.remove_module(empty)
+        self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
         self._engine.finalize_object()
         prototype = ctypes.PYFUNCTYPE if holds_gil else ctypes.CFUNCTYPE
         address = self._engine.get_function_address("kernel")
         self.run = prototype(ctypes.c_int64, ctypes.c_char_p)(address)
 
 
-@cache
-def _pass_builder() -> Any:
-    machine = llvm.Target.from_triple(target()[0]).create_target_machine()
-    return llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=1))
-
-
 @lru_cache(_KEPT)
 def _compile(function: Callable[..., Any], signature: tuple[Any, ...], gil: bool) -> _Compiled:
-    return _Compiled(write(function, signature), gil)
+    return _Compiled(_object_code(function.__name__, write(function, signature)), gil)
 
 
 def _call(function: Callable[..., Any], holds_gil: bool, *arguments: Any) -> int:

@@ -1,0 +1,212 @@
+"""Compiling is safe wherever a call can happen, and for other machines than this."""
+
+import logging
+import os
+import re
+
+import llvmlite.binding as llvm
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from sklearn.metrics import r2_score
+
+import r2frame
+from r2frame._engine.jit import compiler
+from r2frame._engine.machine import threads
+from tests.hosts.processes import run
+
+SETUP = """
+        import numpy as np, r2frame
+        y, p = np.array([1, 3]), np.array([1, 2])
+        kinds = ["i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f4", "f8"]
+"""
+
+
+def tour():
+    """A result from every kernel, in every precision."""
+    rng, rows = np.random.default_rng(0), 5000
+    frame = pl.DataFrame(rng.normal(size=(rows, 10)), schema=[*"yabcdefghi"]).with_columns(
+        dense=rng.integers(0, 9, rows),
+        sparse=rng.integers(0, 2500, rows) << 40,
+        unique=rng.permutation(rows) * 0.5,
+        text=pl.Series(["a", "a text of more than twelve bytes", None]).gather(np.arange(rows) % 3),
+        huge=pl.col("y") * 1e200,
+        near=pl.col("a") + 1e-6 * pl.col("b"),
+        weight=pl.col("c").abs(),
+    )
+    objects = pd.DataFrame({"y": np.arange(20_000), "g": [str(at % 7) for at in range(20_000)]})
+    results = [
+        frame.r2.report("y", "a", by=["dense", "text"], weights="weight")["ci_low"],
+        frame.r2.score("dense", "a", by="sparse")["r2"],
+        frame.r2.score("y", "a", by="unique", baseline=0)["r2"],
+        frame.r2.score("huge", "a", by="dense")["r2"],
+        frame.r2.rolling("y", "a", window=5, by="dense"),
+        frame.r2.fit("y", ["a", "near"], by="dense").predict(frame),
+        frame.r2.fit("y", [*"abcdefghi", "text"], errors="robust").coefficients()["se"],
+        objects.astype({"g": object}).r2.score("y", "y", by="g")["n"],
+    ]
+    return np.concatenate([result.to_numpy() for result in results])
+
+
+@pytest.fixture
+def uncached():
+    compiler._compile.cache_clear()
+    yield
+    compiler._compile.cache_clear()
+
+
+@pytest.mark.usefixtures("uncached")
+def test_a_generic_cpu_gives_the_same_results(monkeypatch):
+    expected, triple = tour(), compiler.target()[0]
+    compiler._compile.cache_clear()
+    monkeypatch.setattr(compiler, "target", lambda: (triple, "generic", ""))
+    np.testing.assert_allclose(tour(), expected, rtol=1e-9, atol=1e-9)
+
+
+@pytest.mark.usefixtures("uncached")
+def test_kernels_compile_for_other_machines_and_call_no_library(monkeypatch):
+    written, write = [], compiler.write
+    with monkeypatch.context() as patch:
+        patch.setattr(compiler, "write", lambda *own: written.append(own) or write(*own))
+        tour()
+    assert len({function for function, _ in written}) >= 12
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    for triple in ("arm64-apple-darwin", "aarch64-unknown-linux-gnu", "x86_64-pc-windows-msvc"):
+        monkeypatch.setattr(compiler, "target", lambda triple=triple: (triple, "generic", ""))
+        machine = llvm.Target.from_triple(triple).create_target_machine(opt=1, codemodel="small")
+        for function, signature in dict(written).items():
+            module = llvm.parse_assembly(write(function, signature))
+            module.triple, module.data_layout = triple, str(machine.target_data)
+            module.verify()
+            calls = re.findall(r"\t(?:bl|callq)\t(\w+)", machine.emit_assembly(module))
+            assert set(calls) <= {"__chkstk"}
+
+
+@pytest.mark.usefixtures("uncached")
+def test_the_log_shows_a_query_s_code(caplog):
+    with caplog.at_level(logging.DEBUG, "r2frame.kernels"):
+        r2frame.score([1, 3], [1, 2])
+    assert "add_rows" in caplog.text
+    assert "fmul double" in caplog.text
+
+
+def test_many_threads_compile_at_once():
+    run(
+        SETUP
+        + """
+        from concurrent.futures import ThreadPoolExecutor
+        pairs = [(y.astype(a), p.astype(b)) for a in kinds for b in kinds[:3]]
+        with ThreadPoolExecutor(16) as pool:
+            assert set(pool.map(lambda pair: r2frame.score(*pair), pairs * 2)) == {0.5}
+        """
+    )
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_fork_while_another_thread_compiles():
+    run(
+        SETUP
+        + """
+        import os, signal, threading, warnings
+        warnings.filterwarnings("ignore", ".*fork", DeprecationWarning)
+        r2frame.score(y, p)
+        work = lambda: [r2frame.score(y.astype(a), p.astype(b)) for a in kinds for b in kinds[:3]]
+        (thread := threading.Thread(target=work)).start()
+        for kind in kinds[:5]:
+            if not (child := os.fork()):
+                signal.alarm(120)
+                os._exit(r2frame.score(y.astype(kind), p.astype("f4")) != 0.5)
+            assert os.waitpid(child, 0)[1] == 0
+        thread.join()
+        """
+    )
+
+
+@pytest.mark.usefixtures("uncached")
+@pytest.mark.parametrize("step", ["parse_assembly", "create_mcjit_compiler", "writing"])
+def test_ctrl_c_while_compiling_leaves_no_trace(monkeypatch, step):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            *((compiler.ir.IRBuilder, "fmul") if step == "writing" else (llvm, step)), interrupt
+        )
+        with pytest.raises(KeyboardInterrupt):
+            r2frame.score([1, 3], [1, 2])
+    assert r2frame.score([1, 3], [1, 2]) == 0.5
+
+
+@pytest.mark.parametrize("first", ["r2frame.score(y, p)", "numba.njit(lambda v: v + 1)(1)"])
+def test_beside_numba(first):
+    run(
+        SETUP
+        + f"""
+        import numba
+        from concurrent.futures import ThreadPoolExecutor
+        {first}
+        def both(kind):
+            return numba.njit(lambda v: v.sum())(y.astype(kind)), r2frame.score(y.astype(kind), p)
+        with ThreadPoolExecutor(3) as pool:
+            assert set(pool.map(both, kinds[:4])) == {{(4, 0.5)}}
+        """
+    )
+
+
+def test_thousands_of_different_kernels_take_bounded_memory():
+    run(
+        """
+        import psutil
+        from r2frame._engine.jit import kernel
+        scaled = kernel(lambda factor, number: number * factor[0])
+        def memory_after(factors):
+            assert all(scaled((factor,), 2) == 2 * factor for factor in factors)
+            return psutil.Process().memory_info().rss
+        full = memory_after(range(700))
+        assert memory_after(range(700, 2700)) - full < 8e6
+        """
+    )
+
+
+@pytest.mark.parametrize(
+    "ending", ["atexit.register(late)", "threading.Thread(target=late).start()"]
+)
+def test_large_calls_after_the_main_thread_has_ended(ending, tmp_path):
+    run(
+        f"""
+        import atexit, pathlib, threading, numpy as np, r2frame
+        y, p = np.random.default_rng(0).random((2, 300_000))
+        r2frame.score(y, p)
+        def late():
+            if threading.current_thread() is not threading.main_thread():
+                threading.main_thread().join()
+            pathlib.Path({str(tmp_path / "score")!r}).write_text(str(r2frame.score(y, p)))
+        {ending}
+        """,
+        R2FRAME_THREADS="2",
+    )
+    expected = r2_score(*np.random.default_rng(0).random((2, 300_000)))
+    assert float((tmp_path / "score").read_text()) == pytest.approx(expected, abs=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("files", "count"),
+    [
+        ({"cpu.max": "250000 100000\n"}, 3),
+        ({"cpu.max": "10000 100000\n"}, 1),
+        ({"cpu.max": "max 100000\n"}, 64),
+        ({"cpu/cpu.cfs_quota_us": "400000\n", "cpu/cpu.cfs_period_us": "100000\n"}, 4),
+        ({"cpu/cpu.cfs_quota_us": "-1\n", "cpu/cpu.cfs_period_us": "100000\n"}, 64),
+        ({}, 64),
+    ],
+)
+def test_threads_follow_a_container_s_quota(monkeypatch, tmp_path, files, count):
+    (tmp_path / "cpu").mkdir()
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    monkeypatch.delenv("R2FRAME_THREADS", raising=False)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
+    monkeypatch.setattr(threads, "_CGROUP", tmp_path)
+    assert threads.thread_count() == count
