@@ -21,6 +21,7 @@ from r2frame._verbs.pooled import pooled
 from r2frame._verbs.report import report
 from r2frame._verbs.rolling import rolling
 from r2frame._verbs.score import score
+from r2frame._verbs.slices.ranking import slices
 from r2frame._verbs.source import Source
 
 if TYPE_CHECKING:
@@ -312,6 +313,56 @@ class R2(Generic[FrameT]):
             min_n=min_n,
             max_missing=max_missing,
             skip_below=skip_below,
+        )
+        return frame
+
+    def slices(
+        self,
+        y: Column,
+        pred: Column,
+        *,
+        over: Columns,
+        depth: int = 1,
+        bins: int = 5,
+        weights: Column | None = None,
+        missing: Missing = "drop",
+        min_n: int = 30,
+        cluster: Column | None = None,
+        confidence: float = 0.95,
+    ) -> FrameT:
+        """Where the errors are larger than in the other rows, the clearest fault first.
+
+        A row per slice: `column` and `value` as text, its own `r2`, `n`, `rmse` and `bias`,
+        `error_ratio` (its mean squared error over that of the other rows), `r2_gain` (to the
+        overall R², if it had theirs), `p_value`, `p_adjusted` and `verdict`.
+
+        Args:
+            over: The columns to slice by. Each value is a slice, the missing one too.
+            depth: 2 adds the slices of every pair of columns.
+            bins: How many ranges to cut numbers and times into, if they have over 20 values.
+            min_n: Slices with fewer rows are left out.
+
+        The other arguments are those of `report`.
+
+        >>> df = pd.DataFrame({"y": range(100), "shop": [*"ab"] * 50})
+        >>> df["p"] = df["y"] + df["shop"].map({"a": 1, "b": 3})
+        >>> df.r2.slices("y", "p", over="shop")[["value", "error_ratio", "verdict"]].round(2)
+          value  error_ratio              verdict
+        0     b         9.00                worse
+        1     a         0.11  no clear difference
+        """
+        frame: FrameT = slices(
+            self._source,
+            y,
+            pred=pred,
+            over=over,
+            depth=depth,
+            bins=bins,
+            weights=weights,
+            missing=missing,
+            min_n=min_n,
+            cluster=cluster,
+            confidence=confidence,
         )
         return frame
 

@@ -167,11 +167,11 @@ def bind(
     selection = source.select({role: as_list(value) for role, value in given.items()})
     names = selection.names
     for role, value in given.items():
-        needed = role in ("y", "pred", "x") or (value is not None and role in _SINGLE)
+        needed = role in ("y", "pred", "x", "over") or (value is not None and role in _SINGLE)
         if (needed and not names[role]) or (role in _SINGLE and len(names[role]) > 1):
             wanted = "one column" if role in _SINGLE else "at least one column"
             raise ValueError(f"{role} must select {wanted}, but selects {len(names[role])}.")
-    for role in ("pred", "x"):
+    for role in ("pred", "x", "over"):
         for at, name in enumerate(names.get(role, ())):
             if name in names[role][:at]:
                 raise ValueError(f"{role} has two columns named {name!r}. Drop or rename one.")

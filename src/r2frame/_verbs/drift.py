@@ -10,7 +10,7 @@ from r2frame._verbs.arguments import confidence_level, one_of
 from r2frame._verbs.binding import Query, bind
 from r2frame._verbs.distributions import adjusted, t_quantile
 from r2frame._verbs.keys import Keys, as_text
-from r2frame._verbs.ratios import Ratio, Sample, ratio_layout
+from r2frame._verbs.ratios import Ratio, ratio_layout, samples
 from r2frame._verbs.score import Scores
 from r2frame._verbs.source import Labels, Selection, Source, Table
 from r2frame._verbs.state import State
@@ -60,14 +60,9 @@ class Drift:
             earlier = chosen[groups]
         return np.where(periods.is_missing(), -1, earlier)
 
-    def periods(self, state: State) -> tuple[State, Sample]:
-        """The state by group and period, and the errors in each."""
-        if not self.query.names["cluster"]:
-            return state, Sample.of(state.sums)
-        periods, members = state.roll_up(range(len(state.keys) - 1))
-        return periods, Sample.of(periods.sums, state.sums, members.group_of_item())
-
-    def columns(self, state: State, now: Sample) -> dict[str, Any]:
+    def columns(self, cells: State) -> tuple[State, dict[str, Any]]:
+        """The state by group and period, and the result's columns."""
+        state, now, _ = samples(cells, bool(self.query.names["cluster"]))
         scores, earlier = Scores(self.query, state.sums), self._earlier(state)
         columns, before, itself = scores.columns(1), now.take(earlier), np.arange(len(state))
         # Errors can be compared under a constant target too.
@@ -94,7 +89,7 @@ class Drift:
         verdict = np.select(
             [~compared, is_reference, p < 1 - self.confidence], [cause, REFERENCE, side], UNCLEAR
         )
-        return columns | {"verdict": Labels(VERDICTS, verdict)}
+        return state, columns | {"verdict": Labels(VERDICTS, verdict)}
 
 
 def bind_drift(
@@ -114,7 +109,7 @@ def drift(source: Source, y: Any, **arguments: Any) -> Any:
     call, selection = bind_drift(source, y, **arguments)
 
     def finish(cells: State) -> Table:
-        state, errors = call.periods(cells)
-        return long_table(call.query, state.keys, [call.columns(state, errors)])
+        state, columns = call.columns(cells)
+        return long_table(call.query, state.keys, [columns])
 
     return call.query.frame(selection, call.layout, finish)

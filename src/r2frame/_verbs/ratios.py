@@ -8,10 +8,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from r2frame._engine import Array, Layout, Number, Sum, Sums, rounded, total
+from r2frame._engine import Array, Layout, Number, Sum, rounded, total
 from r2frame._verbs.binding import Query
 from r2frame._verbs.distributions import t_p_value
 from r2frame._verbs.score import error, extended_layout, squares
+from r2frame._verbs.state import State
 from r2frame._verbs.units import by_row
 from r2frame._verbs.verdicts import ROUNDING
 
@@ -41,18 +42,12 @@ class Sample:
         shares = (rounded(own / scale) for own, scale in zip(products, scales, strict=True))
         return Sample(error, weight, count, *shares)
 
-    @staticmethod
-    def of(sums: Sums, cells: Sums | None = None, group: Array | None = None) -> "Sample":
-        """The units are rows, or else `cells`, each of which lies in a `group`."""
-        error, weight = sums[ERROR], sums.weight
-        if cells is None or group is None:
-            return Sample.of_rows(error, weight, sums.n, *(sums[each] for each in PRODUCTS))
-        e, w = rounded(cells[ERROR] / error[group]), rounded(cells.weight / weight[group])
-        parts = (cells.n > 0, e * e, e * w, w * w)
-        return Sample(error, weight, *(np.bincount(group, own, len(sums)) for own in parts))
-
     def take(self, groups: Array) -> "Sample":
         return Sample(*(getattr(self, name)[groups] for name in self.__slots__))
+
+    def put(self, group: int, other: "Sample") -> None:
+        for name in self.__slots__:
+            getattr(self, name)[group] = getattr(other, name)[group]
 
     @property
     def mse(self) -> Number:
@@ -72,6 +67,19 @@ class Sample:
     def df(self) -> Array:
         """Few, if a few units hold most of the error."""
         return np.fmax(1, 1 / self.ee - 1)
+
+
+def samples(cells: State, clustered: bool) -> tuple[State, Sample, Array | None]:
+    """The state without any cluster key, its groups' errors, and any cluster cell's group."""
+    own = cells.sums
+    if not clustered:
+        products = (own[each] for each in PRODUCTS)
+        return cells, Sample.of_rows(own[ERROR], own.weight, own.n, *products), None
+    state, members = cells.roll_up(range(len(cells.keys) - 1))
+    error, weight, group = state.sums[ERROR], state.sums.weight, members.group_of_item()
+    e, w = rounded(own[ERROR] / error[group]), rounded(own.weight / weight[group])
+    sums = (np.bincount(group, part, len(state)) for part in (own.n > 0, e * e, e * w, w * w))
+    return state, Sample(error, weight, *sums), group
 
 
 class Ratio:

@@ -52,3 +52,17 @@ class State:
         """The rows, used or not, whose key at some place is missing."""
         missing = self.keys.pick([place]).is_missing()
         return int((self.sums.n + self.sums.count())[missing].sum()) if missing.any() else 0
+
+
+@dataclass(slots=True)
+class Margins:
+    """States of the same rows by several sets of keys."""
+
+    states: list[State]
+
+    def __len__(self) -> int:
+        return sum(map(len, self.states))
+
+    @staticmethod
+    def merge(parts: Sequence["Margins"]) -> "Margins":
+        return Margins(list(map(State.merge, zip(*(part.states for part in parts), strict=True))))

@@ -29,7 +29,7 @@ from r2frame._verbs.binding import Query
 from r2frame._verbs.fit.coding import Coding, Terms
 from r2frame._verbs.keys import Keys
 from r2frame._verbs.source import Batch
-from r2frame._verbs.state import State
+from r2frame._verbs.state import Margins, State
 
 _GLANCE = 1 << 15
 """Rows in which to look for too many levels before reading a large batch."""
@@ -39,20 +39,6 @@ _GLANCE = 1 << 15
 def _layout(n_values: int, weighted: bool, cross_products: bool) -> Layout:
     means = [total(centred(column(at))) for at in range(n_values)]
     return Layout(n_values, weighted, means, cross_products=cross_products)
-
-
-@dataclass(slots=True)
-class Margins:
-    """The state by group, then those by each text predictor, then those by each pair."""
-
-    states: list[State]
-
-    def __len__(self) -> int:
-        return sum(map(len, self.states))
-
-    @staticmethod
-    def merge(parts: Sequence["Margins"]) -> "Margins":
-        return Margins(list(map(State.merge, zip(*(part.states for part in parts), strict=True))))
 
 
 @dataclass(slots=True)
@@ -72,7 +58,7 @@ class Design:
     def scan(
         self, batch: Batch, precision: Precision, glance: bool = False
     ) -> tuple[Margins, Grouping]:
-        """A batch's margins, and the grouping of its rows by `by`."""
+        """A batch's margins (by group, each text predictor and each pair), and its groups."""
         query, rows, text = self.query, len(batch["y"][0]), range(len(self.text))
         if text and rows > 4 * _GLANCE:
             head = np.arange(_GLANCE)

@@ -9,10 +9,11 @@ from r2frame._engine import Grouping, Precision, Solution, refine, solve
 from r2frame._verbs.arguments import as_list, one_of
 from r2frame._verbs.binding import bind, keys_of
 from r2frame._verbs.fit.coding import Terms, split_predictors
-from r2frame._verbs.fit.design import Design, Margins
+from r2frame._verbs.fit.design import Design
 from r2frame._verbs.fit.models import Models
 from r2frame._verbs.fit.second_pass import second_pass
 from r2frame._verbs.source import Batch, Selection, Source
+from r2frame._verbs.state import Margins
 
 
 def _settled(design: Design, margins: Margins) -> Margins:

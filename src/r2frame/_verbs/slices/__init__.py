@@ -1,0 +1,1 @@
+"""`slices`: where a model's errors are larger than elsewhere."""

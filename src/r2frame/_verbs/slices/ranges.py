@@ -1,0 +1,178 @@
+"""Cut numbers and times into ranges of about equal count, whatever the rows' order or batches.
+
+The cuts come from a histogram whose buckets are the values less as few of their last bits as leave
+`_MOST_BUCKETS`. That depends only on the set of values, so histograms merge exactly.
+"""
+
+import math
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from r2frame._engine import (
+    Array,
+    ArrayKeys,
+    Column,
+    Grouping,
+    Layout,
+    for_each_morsel,
+    from_arrow,
+    scan,
+    to_floats,
+)
+from r2frame._verbs.keys import MISSING, Keys, as_text
+from r2frame._verbs.source import Host, Series
+from r2frame.errors import ColumnError
+
+_MOST_LISTED, _MOST_BUCKETS = 20, 1 << 13
+_SLACK = 0.02
+"""The share of a range's rows by which a cut may move, to fall on a round number."""
+_TICKS_A_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+_IN_CACHE = 32
+"""As the cost of a row, this makes morsels small enough for numpy to work in the cache."""
+
+
+def spaced(rows: int, count: int) -> Array:
+    """Up to `count` rows, from first to last."""
+    return np.linspace(0, rows - 1, min(rows, count)).astype(np.int64)
+
+
+def ordered_type(host: Host, series: Series) -> pa.DataType | None:
+    """The type of numbers or times, Arrow's null if there is no telling, and otherwise None."""
+    try:
+        kind = host.to_arrow(host.take(series, spaced(len(series), 1000))).type
+    except (ColumnError, pa.ArrowException):
+        return None
+    tests = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_temporal)
+    return kind if pa.types.is_null(kind) or any(test(kind) for test in tests) else None
+
+
+def _floats(host: Host, series: Series, name: Hashable, kind: pa.DataType) -> Array:
+    if pa.types.is_temporal(kind):
+        return to_floats(from_arrow(host.to_arrow(series).cast(kind)))
+    return to_floats(host.values(series, name))
+
+
+def _truncated(values: Array, bits: int) -> Array:
+    truncated: Array = (values.view(np.int64) & -(1 << bits)).view(np.float64)
+    return truncated
+
+
+@dataclass(slots=True)
+class Histogram:
+    kind: pa.DataType
+    bits: int
+    """How many the values have lost."""
+    values: Array
+    counts: Array
+    """Of the used rows."""
+
+    @staticmethod
+    def of(kind: pa.DataType, bits: int, values: Array, counts: Array) -> "Histogram":
+        known = ~np.isnan(values)
+        values, counts = values[known], counts[known]
+        while True:
+            values, buckets = np.unique(_truncated(values, bits), return_inverse=True)
+            counts = np.bincount(buckets, counts)
+            if len(values) <= _MOST_BUCKETS:
+                return Histogram(kind, bits, values, counts)
+            bits += 1
+
+    @staticmethod
+    def take(key: Keys, values: Sequence[Column], layout: Layout) -> "Histogram | None":
+        """Of one key, among the rows that `layout` uses. None unless it holds numbers or times."""
+        host, (series,), (name,), rows = key.host, key.series, key.names, len(values[0])
+        kind = ordered_type(host, series)
+        if kind is None or pa.types.is_null(kind):
+            return None
+        # Some rows need no more bits dropped than all do, and nearly as many.
+        some = _floats(host, host.take(series, spaced(rows, 4 * _MOST_BUCKETS)), name, kind)
+        bits = Histogram.of(kind, 0, some, np.zeros(len(some))).bits
+        buckets = ArrayKeys([_truncated(_floats(host, series, name, kind), bits)]) if bits else None
+        grouping = Grouping(buckets or key, rows)
+        counts, found = scan(layout, values, grouping).n, grouping.keys
+        numbers = found.arrays[0] if bits else _floats(host, found.series[0], name, kind)
+        return Histogram.of(kind, bits, numbers, counts)
+
+    @staticmethod
+    def merge(parts: Sequence["Histogram | None"]) -> "Histogram | None":
+        if not (found := [part for part in parts if part]):
+            return None
+        values, counts = np.concatenate([[part.values, part.counts] for part in found], axis=1)
+        return Histogram.of(found[0].kind, max(part.bits for part in found), values, counts)
+
+    def ranges(self, bins: int) -> "Ranges | None":
+        """None if the values are few enough to list."""
+        if len(self.values) <= _MOST_LISTED:
+            return None
+        used = (self.counts > 0) & np.isfinite(self.values)
+        near, reached = self.values[used], np.cumsum(self.counts)[used]
+        if len(near) < 2:
+            return None
+        far = (near.view(np.int64) | ((1 << self.bits) - 1)).view(np.float64)
+        lows, highs, below = np.minimum(near, far), np.maximum(near, far), reached[:-1]
+        bins = min(bins, len(near))
+        size, cuts = self.counts.sum() / bins, set()
+        for wanted in size * np.arange(1, bins):
+            distance = np.abs(below - wanted)
+            gaps = np.flatnonzero(np.abs(below - below[distance.argmin()]) <= _SLACK * size)
+            cuts.add(_round_number(highs[gaps[0]], lows[gaps[-1] + 1], self.kind))
+        return Ranges(self.kind, sorted(cuts))
+
+
+def _steps(size: float, kind: pa.DataType) -> Iterator[Fraction]:
+    """What round values are multiples of, coarsest first."""
+    if pa.types.is_temporal(kind):
+        second = _TICKS_A_SECOND[getattr(kind, "unit", "ms")]
+        if kind != pa.date32():
+            yield from (Fraction(seconds * second) for seconds in (86_400, 3600, 60))
+        size = 1 if kind == pa.date32() else second
+    first = math.floor(math.log10(size))
+    yield from (Fraction(10) ** power for power in range(first, first - 18, -1))
+
+
+def _round_number(low: float, high: float, kind: pa.DataType) -> float:
+    """The roundest that is above `low`, and up to `high`."""
+    is_whole = pa.types.is_integer(kind) or pa.types.is_temporal(kind)
+    high = float(math.ceil(high) if is_whole else high)
+    steps = _steps(max(abs(low), abs(high)), kind)
+    candidates = (float(Fraction(repr(high)) // step * step) for step in steps)
+    return next((own for own in candidates if low < own <= high), high)
+
+
+@dataclass(slots=True)
+class Ranges:
+    kind: pa.DataType
+    cuts: list[float]
+
+    def codes(self, host: Host, series: Series, name: Hashable) -> Series:
+        """Each row's place in `labels`, as a series of its host."""
+        values, missing = _floats(host, series, name, self.kind), len(self.cuts) + 1
+        codes = np.zeros(len(values), np.min_scalar_type(missing))
+
+        def store(start: int, stop: int) -> None:
+            own, out = values[start:stop], codes[start:stop]
+            for cut in self.cuts:
+                out += (own >= cut).view(np.uint8)
+            out[np.isnan(own)] = missing
+
+        for_each_morsel(store, len(values), _IN_CACHE)
+        return host.frame([("codes", codes)])["codes"]
+
+    def _text(self, cut: float) -> str:
+        if pa.types.is_temporal(self.kind):
+            ticks: Any = pa.scalar(
+                int(cut), pa.int32() if self.kind.bit_width == 32 else pa.int64()
+            )
+            return as_text(ticks.cast(self.kind).as_py())
+        return str(int(cut)) if pa.types.is_integer(self.kind) else repr(cut).removesuffix(".0")
+
+    def labels(self) -> list[str]:
+        ends = list(map(self._text, self.cuts))
+        inner = [f"[{low}, {high})" for low, high in pairwise(ends)]
+        return [f"< {ends[0]}", *inner, f">= {ends[-1]}", MISSING]

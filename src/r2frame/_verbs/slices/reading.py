@@ -1,0 +1,111 @@
+"""Read a state for each column and pair, after a first pass that finds any ranges."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import combinations
+
+from r2frame._engine import Grouping, Layout, total
+from r2frame._verbs.binding import Query
+from r2frame._verbs.check import require_repeatable
+from r2frame._verbs.keys import Keys
+from r2frame._verbs.ratios import ratio_layout
+from r2frame._verbs.score import error
+from r2frame._verbs.slices.ranges import Histogram, Ranges, ordered_type, spaced
+from r2frame._verbs.source import Batch, Selection, Source
+from r2frame._verbs.state import Margins, State
+from r2frame.errors import ColumnError
+
+ERRORS = total(error(1))
+_MOST_SLICES = 100_000
+_GLANCE = 1 << 17
+"""Rows in which to look for too many slices before reading a large batch."""
+
+_Histograms = list[Histogram | None]
+
+
+def _histograms(query: Query, batch: Batch) -> _Histograms:
+    keys, values = query.keys(batch, ["over"]), query.values(batch)
+    layout = Layout(2, query.weighted)
+    return [Histogram.take(keys.pick([at]), values, layout) for at in range(len(keys))]
+
+
+def _merged(parts: Sequence[_Histograms]) -> _Histograms:
+    return list(map(Histogram.merge, zip(*parts, strict=True)))
+
+
+def find_ranges(source: Source, query: Query, rows: Selection, bins: int) -> list[Ranges | None]:
+    """For each column of `over`, its ranges, or None if its values are listed."""
+    columns = zip(query.names["over"], rows.sample["over"], strict=True)
+    ordered = [name for name, series in columns if ordered_type(query.host, series) is not None]
+    if not ordered:
+        return [None] * len(query.names["over"])
+    require_repeatable(source, f"To find the ranges of {ordered[0]!r}, slices")
+    histograms = rows.reduce(partial(_histograms, query), _merged)
+    return [own.ranges(bins) if own else None for own in histograms]
+
+
+@dataclass(slots=True)
+class Reader:
+    query: Query
+    ranges: list[Ranges | None]
+    depth: int
+
+    @property
+    def sets(self) -> list[tuple[int, ...]]:
+        """The places in `over` of each column, then of each pair."""
+        places = range(len(self.ranges))
+        return [own for size in range(self.depth) for own in combinations(places, size + 1)]
+
+    def _coded(self, batch: Batch) -> Batch:
+        query = self.query
+        columns = zip(self.ranges, batch["over"], query.names["over"], strict=True)
+        over = [own.codes(query.host, s, name) if own else s for own, s, name in columns]
+        return batch | {"over": over}
+
+    def _refuse_too_many(self, keys: Keys, count: int) -> None:
+        if count > _MOST_SLICES:
+            names = " and ".join(map(repr, keys.names))
+            what = f"Columns {names} make" if len(keys) > 1 else f"Column {names} makes"
+            raise ColumnError(
+                f"{what} over {_MOST_SLICES:,} slices. Leave {'one' if len(keys) > 1 else 'it'} "
+                "out of over, or join its rare values into one."
+            )
+
+    def _glance(self, keys: Keys, rows: int) -> None:
+        some = keys.take(spaced(rows, _GLANCE))
+        counts: dict[tuple[int, ...], int] = {}
+        for places in self.sets:
+            if len(places) == 1 or math.prod(counts[at,] for at in places) > _MOST_SLICES:
+                grouping = Grouping(some.pick(places), _GLANCE)
+                grouping.find()
+                counts[places] = len(grouping)
+                self._refuse_too_many(grouping.keys, len(grouping))
+
+    def _checked(self, state: State) -> State:
+        if len(state) > _MOST_SLICES:
+            keys, slices = state.arrange(range(len(state.keys) - len(self.query.names["cluster"])))
+            self._refuse_too_many(keys, len(slices))
+        return state
+
+    def step(self, batch: Batch) -> Margins:
+        query, layout = self.query, ratio_layout(self.query, ERRORS)
+        keys, values = query.keys(self._coded(batch), ["over", "cluster"]), query.values(batch)
+        rows, cluster = len(values[0]), range(len(self.ranges), len(keys))
+        if rows > 8 * _GLANCE:
+            self._glance(keys, rows)
+        groupings = (Grouping(keys.pick([*places, *cluster]), rows) for places in self.sets)
+        return Margins([self._checked(query.state(layout, values, own)) for own in groupings])
+
+    def merge(self, parts: Sequence[Margins]) -> Margins:
+        return Margins(list(map(self._checked, Margins.merge(parts).states)))
+
+    def texts(self, keys: Keys, places: Sequence[int]) -> list[str]:
+        """The names of some slices."""
+        columns = keys.texts()
+        for at, place in enumerate(places):
+            if ranges := self.ranges[place]:
+                labels = ranges.labels()
+                columns[at] = [labels[int(code)] for code in columns[at]]
+        return list(map(" & ".join, zip(*columns, strict=True)))

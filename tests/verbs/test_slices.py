@@ -1,0 +1,288 @@
+import math
+import re
+from datetime import date, datetime, timedelta
+from decimal import Decimal
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from statsmodels.stats.multitest import multipletests
+
+from r2frame import R2, ColumnError, DataError
+from tests.frames import accessor, columns, make
+from tests.verbs import formulas
+from tests.verbs.formulas import HARD, assert_row, mse, records, sample
+
+OPTIONS = [{}, {"weights": "w"}, {"cluster": "day"}, {"weights": "w", "cluster": "day"}]
+
+
+def slices(data, kind="polars", **options):
+    return columns(accessor(make(kind, data)).slices("y", "a", **options))
+
+
+def with_keys(data):
+    return data | {"h": [[*"uvu"][row % 3] for row in range(len(data["y"]))]}
+
+
+def log(value):
+    return float((Decimal(value.numerator) / Decimal(value.denominator)).ln())
+
+
+def expected_slices(data, over, depth, min_n, options):
+    every = range(len(data["y"]))
+    whole = formulas.used(data, every, ["a"], **options)
+    ss_tot = formulas.total(whole, lambda row: (row.y - row.base) ** 2)
+    for names in (own for size in range(depth) for own in combinations(over, size + 1)):
+        texts = [" & ".join(data[name][at] or "(missing)" for name in names) for at in every]
+        for text in set(texts):
+            own, rest = (
+                formulas.used(
+                    data, [at for at in every if (texts[at] == text) == inside], ["a"], **options
+                )
+                for inside in (True, False)
+            )
+            if len(own) < min_n:
+                continue
+            weight = formulas.total(own, lambda row: 1)
+            share = weight / formulas.total(whole, lambda row: 1)
+            sharpness = share * log(mse(whole) / mse(own)) + (1 - share) * log(
+                mse(whole) / mse(rest)
+            )
+            yield (
+                (" & ".join(names), text),
+                {
+                    "r2": formulas.score(own, 0),
+                    "n": len(own),
+                    "rmse": formulas.root(mse(own)),
+                    "bias": formulas.mean(own, lambda row: row.preds[0] - row.y),
+                    "error_ratio": mse(own) / mse(rest),
+                    "r2_gain": weight * (mse(own) - mse(rest)) / ss_tot,
+                    "p_value": formulas.welch(own, rest, "cluster" in options).cdf(0),
+                    "sharpness": sharpness if mse(own) > mse(rest) else -sharpness,
+                },
+            )
+
+
+def assert_formulas(found, data, options, depth=2, min_n=6):
+    expected, order = dict(expected_slices(data, ["g", "h"], depth, min_n, options)), []
+    assert sorted(zip(found["column"], found["value"], strict=True)) == sorted(expected)
+    for row in records(found):
+        own = expected[row["column"], row["value"]]
+        order.append((row["verdict"] == "worse", own.pop("sharpness")))
+        assert_row(row, {"p_value": own.pop("p_value")}, 1e-6)
+        assert_row(row, {"bias": own.pop("bias")}, floor=1e-12 * own["rmse"])
+        assert_row(row, {"r2": own.pop("r2")}, floor=1e-12)
+        assert_row(row, own)
+        assert (row["verdict"] == "worse") == (row["p_adjusted"] < 0.05)
+    assert_allclose(order, sorted(order, reverse=True), atol=1e-12)
+    assert_allclose(found["p_adjusted"], multipletests(found["p_value"], method="holm")[1])
+
+
+@pytest.mark.parametrize("options", OPTIONS, ids=str)
+def test_every_column_follows_its_formula_on_every_source(source, options):
+    data = with_keys(sample(120))
+    verbs = accessor(source(data))
+    found = columns(verbs.slices("y", "a", over=["g", "h"], depth=2, min_n=6, **options))
+    assert " ".join(found) == (
+        "column value r2 n rmse bias error_ratio r2_gain p_value p_adjusted verdict"
+    )
+    assert_formulas(found, data, options)
+
+
+@pytest.mark.parametrize("case", sorted(set(HARD) - {"only biased"}))
+def test_hard_numbers(case):
+    data = with_keys(HARD[case])
+    for options in OPTIONS[1::2]:
+        assert_formulas(slices(data, over=["g", "h"], min_n=6, **options), data, options, 1)
+
+
+@given(st.integers(0, 99), st.sampled_from(OPTIONS), st.sampled_from("aw"), st.integers(0, 120))
+def test_a_slice_with_nearly_all_the_error_or_weight(seed, options, name, power):
+    data = with_keys(sample(60, seed, gaps=False))
+    data[name] = [
+        v * 10.0 ** (power * (g == "p")) for v, g in zip(data[name], data["g"], strict=True)
+    ]
+    assert_formulas(slices(data, over=["g", "h"], min_n=6, **options), data, options, 1)
+
+
+def shop(rows, seed=0):
+    """The target varies least in the north, where the errors are as elsewhere."""
+    rng = np.random.default_rng(seed)
+    region = rng.choice(["north", "south", "east", "west"], rows)
+    y = rng.normal(size=rows) * np.where(region == "north", 1, 5)
+    data = {"y": y, "a": y + rng.normal(size=rows), "region": region}
+    return data | {"version": rng.integers(0, 6, rows), "price": rng.uniform(0, 100, rows)}
+
+
+@pytest.mark.parametrize("rows", [3000, 140_000])
+@pytest.mark.parametrize(
+    ("fault", "column", "value"),
+    [
+        (lambda d: d["region"] == "east", "region", "east"),
+        (lambda d: d["price"] >= 80, "price", r">= (79|8[01])[.\d]*"),
+        (lambda d: (d["region"] == "west") & (d["version"] == 2), "region & version", "west & 2"),
+    ],
+)
+def test_a_planted_fault_ranks_first(eager, rows, fault, column, value):
+    data = shop(rows)
+    data["a"] += fault(data) * (data["a"] - data["y"])
+    found = accessor(eager(data)).slices("y", "a", over=["region", "version", "price"], depth=2)
+    first = records(columns(found))[0]
+    assert (first["column"], first["verdict"]) == (column, "worse")
+    assert re.fullmatch(value, first["value"])
+    assert first["error_ratio"] == pytest.approx(4, rel=0.2)
+
+
+def test_tables_without_a_fault_seldom_show_one():
+    tables = (slices(shop(600, seed), over=["region", "version", "price"]) for seed in range(200))
+    assert sum("worse" in table["verdict"] for table in tables) <= 10
+
+
+def test_of_slices_with_the_same_rows_the_simpler_comes_first():
+    data = shop(3000) | {"one": ["all"] * 3000}
+    data["a"] += (data["region"] == "east") * 3.0
+    found = slices(data, over=["one", "region"], depth=2)
+    assert found["value"][:2] == ["east", "all & east"]
+    whole = records(found)[found["value"].index("all")]
+    assert (whole["error_ratio"], whole["p_value"], whole["n"]) == (None, None, 3000)
+
+
+def members(values, label, parse):
+    """The rows that a range's label says it holds."""
+    if label == "(missing)":
+        return [value is None for value in values]
+    low, high = re.fullmatch(r"(?:\[|>= )?([^<,]+)?(?:(?:, |< )([^)]+)\)?)?", label).groups()
+    return [
+        value is not None and (not low or value >= parse(low)) and (not high or value < parse(high))
+        for value in values
+    ]
+
+
+KINDS = {
+    "normal": (lambda x: x, float),
+    "tiny": (lambda x: x * 1e-300, float),
+    "offset": (lambda x: x + 1e12, float),
+    "skewed integers": (lambda x: round(math.exp(9 + 3 * x)), int),
+    "infinite tails": (lambda x: x if abs(x) < 2 else x * math.inf, float),
+    "decimals": (lambda x: Decimal(f"{x:.3f}"), Decimal),
+    "dates": (lambda x: date(2024, 1, 1) + timedelta(round(x * 200)), date.fromisoformat),
+    "times": (lambda x: datetime(2024, 1, 1) + timedelta(x), datetime.fromisoformat),
+}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_ranges_hold_what_they_say_and_are_the_same_on_every_source(repeatable, kind):
+    (change, parse), data = KINDS[kind], shop(12_000)
+    x = [*map(change, np.sort(data["a"] - data["y"])[:-100].tolist()), *[None] * 100]
+    found = columns(accessor(repeatable(data | {"x": x})).slices("y", "a", over="x", bins=4))
+    assert sorted(found["n"]) == pytest.approx([100, *[2975] * 4], rel=0.05)
+    for row in records(found):
+        errors = (data["a"] - data["y"])[members(x, row["value"], parse)]
+        assert_row(row, {"n": len(errors), "bias": errors.mean()})
+    backwards = {name: values[::-1] for name, values in (data | {"x": x}).items()}
+    assert slices(backwards, "arrow", over="x", bins=4)["value"] == found["value"]
+
+
+def test_ranges_of_many_rows_do_not_depend_on_the_batches():
+    data = shop(200_000)
+    data["price"] = np.sort(np.exp(data["y"]))
+    whole, parts = (slices(data, kind, over="price", bins=10) for kind in ("polars", "dask"))
+    assert whole["value"] == parts["value"]
+    assert_allclose(whole["n"], 20_000, rtol=0.05)
+
+
+@pytest.mark.parametrize(
+    ("x", "expected"),
+    [
+        (np.arange(2000) % 20, [str(value) for value in range(20)]),
+        (np.arange(2100) % 21, ["< 7", "[7, 14)", ">= 14"]),
+        (np.r_[np.full(80_000, 0.3), np.linspace(0.301, 0.302, 20_000)], ["< 0.301", ">= 0.301"]),
+        (np.arange(3000) % 2 == 0, ["False", "True"]),
+        (
+            pd.to_timedelta(np.arange(3000) % 30, "min"),
+            ["< 0:10:00", "[0:10:00, 0:20:00)", ">= 0:20:00"],
+        ),
+    ],
+)
+def test_labels(x, expected):
+    data = {"y": np.arange(len(x)), "a": np.zeros(len(x)), "x": pa.array(x)}
+    assert sorted(slices(data, over="x", bins=3)["value"]) == sorted(expected)
+
+
+def test_ranges_share_out_the_used_rows():
+    y = np.where(np.arange(1000) < 200, 1.0, np.nan)
+    assert slices({"y": y, "a": y, "x": np.arange(1000)}, over="x")["n"] == [40] * 5
+
+
+def test_categories_are_listed_however_many():
+    frame = pd.DataFrame(shop(3000)).assign(shop=pd.Categorical(np.arange(3000) % 30))
+    assert len(frame.r2.slices("y", "a", over="shop")) == 30
+
+
+@pytest.mark.parametrize("cluster", [None, "version"])
+def test_perfect_rows_and_infinite_ones(cluster):
+    data = shop(400)
+    east = data["region"] == "east"
+    found = slices(data | {"a": data["y"] + east}, over="region", cluster=cluster)
+    assert found["error_ratio"] == [math.inf, 0, 0, 0]
+    assert found["verdict"] == ["worse", *["no clear difference"] * 3]
+    found = slices(data | {"a": data["y"]}, over="region", cluster=cluster)
+    assert (found["error_ratio"], set(found["verdict"])) == ([1] * 4, {"no clear difference"})
+    found = slices(data | {"a": np.where(east, np.inf, data["a"])}, over="region", cluster=cluster)
+    assert (found["value"][0], set(found["verdict"])) == ("east", {"infinite values"})
+    assert found["error_ratio"] == [None] * 4
+
+
+@pytest.mark.parametrize("cluster", [None, "version"])
+def test_no_rows(repeatable, cluster):
+    data = {name: values[:0] for name, values in shop(1).items()}
+    found = accessor(repeatable(data)).slices("y", "a", over=["price", "region"], cluster=cluster)
+    assert columns(found)["value"] == []
+
+
+def test_a_stream_that_can_be_read_once_is_refused_unread_if_it_needs_ranges():
+    reader = make("reader", shop(300))
+    with pytest.raises(TypeError, match=r"ranges of 'price', slices needs a source .* Table"):
+        R2(reader).slices("y", "a", over=["region", "price"])
+    assert len(R2(reader.read_all()).slices("y", "a", over=["region", "price"])) == 9
+
+
+@pytest.mark.parametrize(("kind", "rows"), [("polars", 1_100_000), ("dask", 150_000)])
+def test_too_many_slices(kind, rows):
+    ids = np.arange(rows)
+    data = {"y": ids, "a": ids, "id": ids, "u": ids % 997, "v": ids % 991}
+    data |= {name: pa.array(data[name]).cast(pa.string()) for name in ("id", "u", "v")}
+    with pytest.raises(ColumnError, match=r"Column 'id' makes over 100,000 slices\. Leave it out"):
+        slices(data, kind, over=["u", "id"])
+    with pytest.raises(ColumnError, match="Columns 'u' and 'v' make over 100,000 slices"):
+        slices(data, kind, over=["u", "v"], depth=2)
+    assert len(slices(data, kind, over="u")["n"]) == 997
+
+
+@pytest.mark.parametrize(
+    ("change", "error", "message"),
+    [
+        ({"over": []}, ValueError, "over must select at least one column"),
+        ({"over": ["g", "g"]}, ValueError, "over has two columns named 'g'"),
+        ({"over": "gg"}, ColumnError, "over.*'gg'"),
+        ({"pred": ["a", "b"]}, ValueError, "pred must be one column"),
+        ({"depth": 3}, ValueError, "depth must be 1 or 2"),
+        ({"bins": 1}, ValueError, "bins must be at least 2"),
+        ({"cluster": "g"}, DataError, "Cluster column 'g' is missing"),
+        ({"missing": "raise"}, DataError, "'y' is missing"),
+    ],
+)
+def test_refusals(change, error, message):
+    with pytest.raises(error, match=message):
+        pl.DataFrame(sample()).r2.slices("y", **{"pred": "a", "over": "day"} | change)
+
+
+def test_a_groupby_is_refused():
+    with pytest.raises(TypeError, match="with the keys in over"):
+        pd.DataFrame(sample()).groupby("g").r2.slices("y", "a", over="day")
