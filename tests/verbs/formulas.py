@@ -169,6 +169,8 @@ def report(rows, model, confidence=0.95):
         "ss_tot": ss_tot,
         "rmse": root(ss_res / weight),
         "bias": pred_mean - y_mean,
+        "mae": mean(rows, lambda row: abs(pred(row) - row.y)),
+        "wape": total(rows, lambda r: abs(pred(r) - r.y)) / total(rows, lambda r: abs(r.y)),
         "loss_bias": (pred_mean - y_mean) ** 2 * weight / ss_tot,
         "loss_scale": (pred_var - 2 * shared + rho2 * y_var) * weight / ss_tot,
         "loss_noise": (1 - rho2) * y_var * weight / ss_tot,

@@ -51,7 +51,7 @@ def test_every_column_follows_its_formula(by, reference, options):
 def test_every_source(source, options):
     found = columns(accessor(source(sample())).compare("y", PREDS, by="g", **options))
     assert " ".join(found) == (
-        "g prediction r2 n n_dropped rank delta se ci_low ci_high p_value p_adjusted verdict"
+        "g prediction r2 n n_dropped rank delta se ci_low ci_high p_value p_adjusted verdict rmse mae"
     )
     assert_formulas(found, sample(), "g", options)
 
@@ -130,7 +130,7 @@ def test_undefined_groups_and_models(source):
     found = columns(accessor(source(data)).compare("y", ["a", "b"], by="g"))
     causes = ["too few rows"] * 2 + ["constant target"] * 2 + ["reference"]
     assert found["verdict"] == causes + ["infinite values"] * 3
-    assert found["rank"] == [None] * 4 + [1, None, None, 1]
+    assert found["rank"] == [None, None, 2, 1, 1, None, None, 1]
     assert found["delta"] == [None] * 4 + [0] + [None] * 3
     assert found["p_adjusted"] == found["se"] == [None] * 8
 

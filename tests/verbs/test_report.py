@@ -68,7 +68,7 @@ def test_heights_and_the_order_of_columns():
     (row,) = records(report(data, n_features=1))
     assert " ".join(row) == (
         "r2 n n_dropped ci_low ci_high r2_corr adj_r2 mean_y ss_res ss_tot rmse bias "
-        "loss_bias loss_scale loss_noise error_share verdict"
+        "loss_bias loss_scale loss_noise error_share verdict mae wape"
     )
     expected = {"mean_y": 167.33, "ss_tot": 232.67, "ss_res": 24.34, "adj_r2": 0.79}
     assert_row(row, expected, floor=0.005)

@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping
-from typing import TYPE_CHECKING, Any, Generic, TypeVar, Unpack, overload
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, Unpack, overload
 
 from r2frame._api import hints
 from r2frame._api.hints import Adjust, Column, Columns, Missing, Window
@@ -77,22 +77,25 @@ class R2(Generic[FrameT]):
     # fmt: off
     @overload
     def score(self: R2[hints.Lazy], y: Column, pred: Columns, *, by: Columns | None = ...,
-              **options: Unpack[hints.ScoreOptions]) -> FrameT: ...
+              **options: Unpack[hints.TableOptions]) -> FrameT: ...
     @overload
     def score(self, y: Column, pred: list[Any] | hints.PolarsSelector, *, by: Columns | None = ...,
-              **options: Unpack[hints.ScoreOptions]) -> FrameT: ...
+              **options: Unpack[hints.TableOptions]) -> FrameT: ...
     @overload
-    def score(self, y: Column, pred: Column, *, by: None = ...,
+    def score(self, y: Column, pred: Column, *, by: None = ..., totals: Literal[False] = ...,
               **options: Unpack[hints.ScoreOptions]) -> float: ...
     @overload
-    def score(self, y: Column, pred: Column, *, by: hints.CommonKeys,
+    def score(self, y: Column, pred: Column, *, by: Columns | None = ..., totals: Literal[True],
               **options: Unpack[hints.ScoreOptions]) -> FrameT: ...
     @overload
-    def score(self, y: Column, pred: Column, *, by: hints.CommonKeys | None,
-              **options: Unpack[hints.ScoreOptions]) -> FrameT | float: ...
+    def score(self, y: Column, pred: Column, *, by: hints.CommonKeys,
+              **options: Unpack[hints.TableOptions]) -> FrameT: ...
+    @overload
+    def score(self, y: Column, pred: Column, *, by: hints.CommonKeys | None = ...,
+              **options: Unpack[hints.TableOptions]) -> FrameT | float: ...
     @overload
     def score(self, y: Column, pred: Column, *, by: Hashable,
-              **options: Unpack[hints.ScoreOptions]) -> FrameT: ...
+              **options: Unpack[hints.TableOptions]) -> FrameT: ...
     # fmt: on
     def score(
         self,
@@ -104,6 +107,7 @@ class R2(Generic[FrameT]):
         baseline: float | Column | None = None,
         missing: Missing = "drop",
         min_n: int = 2,
+        totals: bool = False,
     ) -> Any:
         """R² = 1 - SSres / SStot: 1 is perfect, 0 is no better than the mean, and less is worse.
 
@@ -119,6 +123,8 @@ class R2(Generic[FrameT]):
             baseline: A number or a column to score against, in place of the mean of `y`.
             missing: Whether to "drop" rows with a missing value or to "raise" a `DataError`.
             min_n: The fewest rows that give a score.
+            totals: Whether to add a row for each leading subset of `by`, and one for all rows.
+                A `level` column then counts the keys in force.
 
         >>> df = pd.DataFrame({"g": [*"aaabbb"], "y": [1, 2, 4, 2, 5, 8], "p": [1, 2, 3, 3, 5, 6]})
         >>> round(df.r2.score("y", "p"), 3)
@@ -137,6 +143,7 @@ class R2(Generic[FrameT]):
             baseline=baseline,
             missing=missing,
             min_n=min_n,
+            totals=totals,
         )
 
     def report(
@@ -153,12 +160,14 @@ class R2(Generic[FrameT]):
         cluster: Column | None = None,
         confidence: float = 0.95,
         bands: Mapping[str, float] | None = None,
+        totals: bool = False,
     ) -> FrameT:
         """Why a score is what it is.
 
         `score`'s columns, then `ci_low`, `ci_high`, `r2_corr` (the squared correlation), `mean_y`,
         `ss_res`, `ss_tot`, `rmse`, `bias`, `loss_bias`, `loss_scale` and `loss_noise` (the parts of
-        1 - R² that an offset, a rescaling or neither would fix), `error_share` and `verdict`.
+        1 - R² that an offset, a rescaling or neither would fix), `error_share`, `verdict`, `mae`
+        and `wape`. Against a baseline column, the verdict says whether the interval is clear of 0.
 
         Args:
             n_features: The model's number of predictors, which adds `adj_r2`.
@@ -187,6 +196,7 @@ class R2(Generic[FrameT]):
             cluster=cluster,
             confidence=confidence,
             bands=bands,
+            totals=totals,
         )
         return frame
 
@@ -197,6 +207,7 @@ class R2(Generic[FrameT]):
         *,
         by: Columns | None = None,
         weights: Column | None = None,
+        baseline: float | Column | None = None,
         missing: Missing = "drop",
         min_n: int = 2,
     ) -> FrameT:
@@ -213,7 +224,14 @@ class R2(Generic[FrameT]):
         0  0.96        0.0         1.0
         """
         frame: FrameT = pooled(
-            self._source, y, pred=pred, by=by, weights=weights, missing=missing, min_n=min_n
+            self._source,
+            y,
+            pred=pred,
+            by=by,
+            weights=weights,
+            baseline=baseline,
+            missing=missing,
+            min_n=min_n,
         )
         return frame
 
@@ -231,11 +249,12 @@ class R2(Generic[FrameT]):
         cluster: Column | None = None,
         confidence: float = 0.95,
         adjust: Adjust = "holm",
+        totals: bool = False,
     ) -> FrameT:
         """Which model is better, and whether the difference is more than chance.
 
         `score`'s columns, then `rank`, `delta` (R² less the reference's), its `se`, `ci_low` and
-        `ci_high`, the paired `p_value`, `p_adjusted` and `verdict`.
+        `ci_high`, the paired `p_value`, `p_adjusted`, `verdict`, `rmse` and `mae`.
 
         Args:
             preds: Two or more predictions. All are scored on the same rows.
@@ -265,6 +284,7 @@ class R2(Generic[FrameT]):
             cluster=cluster,
             confidence=confidence,
             adjust=adjust,
+            totals=totals,
         )
         return frame
 
@@ -526,7 +546,7 @@ if TYPE_CHECKING:
         """Of a groupby, where a score is never a float."""
 
         def score(  # type: ignore[override]
-            self, y: Column, pred: Columns, **options: Unpack[hints.ScoreOptions]
+            self, y: Column, pred: Columns, **options: Unpack[hints.TableOptions]
         ) -> FrameT: ...
 
     class ArrowR2(R2[pa.Table], Generic[StreamT]):
@@ -535,11 +555,11 @@ if TYPE_CHECKING:
         # Repeated because without stubs a Table is `Any`, which would pass for a lazy frame.
         # fmt: off
         @overload  # type: ignore[override]
-        def score(self, y: Column, pred: Column, *, by: None = ...,
+        def score(self, y: Column, pred: Column, *, by: None = ..., totals: Literal[False] = ...,
                   **options: Unpack[hints.ScoreOptions]) -> float: ...
         @overload
         def score(self, y: Column, pred: Columns, *, by: Columns | None = ...,
-                  **options: Unpack[hints.ScoreOptions]) -> pa.Table: ...
+                  **options: Unpack[hints.TableOptions]) -> pa.Table: ...
         def score(self, *arguments: Any, **options: Any) -> Any: ...
         # fmt: on
 

@@ -96,6 +96,10 @@ class ScoreOptions(RowOptions, total=False):
     min_n: int
 
 
+class TableOptions(ScoreOptions, total=False):
+    totals: bool
+
+
 class RollingOptions(RowOptions, total=False):
     order_by: Column | None
     by: Columns | None

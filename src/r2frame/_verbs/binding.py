@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from r2frame._engine import Array, Column, Grouping, Layout, census, constant, scan
+from r2frame._engine import Array, Column, Grouping, Layout, Precision, census, constant, scan
 from r2frame._verbs.arguments import as_list, counted, fixed_baseline, one_of, whole_number
 from r2frame._verbs.keys import Keys
 from r2frame._verbs.source import Batch, Host, Selection, Source, Table
@@ -72,12 +72,18 @@ class Query:
             faults[-1] = census(values[-1]).bad_weights
         return faults
 
-    def scan(self, layout: Layout, batch: Batch) -> State:
+    def scan(self, layout: Layout, batch: Batch, precision: Precision = Precision.FLOAT) -> State:
         values = self.values(batch)
-        return self.state(layout, values, Grouping(self.keys(batch), len(values[0])))
+        return self.state(layout, values, Grouping(self.keys(batch), len(values[0])), precision)
 
-    def state(self, layout: Layout, values: Sequence[Column], grouping: Grouping) -> State:
-        sums = scan(layout, values, grouping)
+    def state(
+        self,
+        layout: Layout,
+        values: Sequence[Column],
+        grouping: Grouping,
+        precision: Precision = Precision.FLOAT,
+    ) -> State:
+        sums = scan(layout, values, grouping, precision)
         matters = self.weighted or self.missing == "raise"
         return State(grouping.keys, sums, self.faults(values, matters and bool(sums.count().any())))
 

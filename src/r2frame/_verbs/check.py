@@ -86,6 +86,10 @@ class _Judgement:
         title = (
             f"R² check of {', '.join(map(repr, names['pred']))} against {names['y'][0]!r} failed"
         )
+        if names["baseline"]:
+            title = (
+                title.removesuffix(" failed") + f" with baseline {names['baseline'][0]!r} failed"
+            )
         if not self._n_judged:
             why = f"no group has skip_below={limits.skip_below} rows with a known target"
             why = why if len(self._known) else "there are no rows"

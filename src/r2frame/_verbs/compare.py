@@ -10,12 +10,12 @@ from r2frame._engine import Array, Layout, Sum, column, rounded, total
 from r2frame._verbs.arguments import confidence_level, one_of
 from r2frame._verbs.binding import Query, bind
 from r2frame._verbs.distributions import adjusted, t_p_value, t_quantile
-from r2frame._verbs.score import Scores, deviation, error, extended_layout
-from r2frame._verbs.source import Labels, Selection, Source, Table
+from r2frame._verbs.score import Scores, absolutes, deviation, error, extended_layout
+from r2frame._verbs.source import Labels, Selection, Source
 from r2frame._verbs.state import State
-from r2frame._verbs.tables import long_table
+from r2frame._verbs.totals import Described, tabulate
 from r2frame._verbs.units import Units, unit_sums
-from r2frame._verbs.verdicts import CAUSES, DEFINED, ROUNDING
+from r2frame._verbs.verdicts import CAUSES, CONSTANT, DEFINED, ROUNDING
 
 _VERDICTS = (*CAUSES, "no clear difference", "better", "worse", "reference")
 _UNCLEAR, _BETTER, _WORSE, _REFERENCE = range(DEFINED, DEFINED + 4)
@@ -34,6 +34,7 @@ def _layout(
     sums = [
         own for gain in gains for own in unit_sums(gain, deviation(n_models, baseline), clustered)
     ]
+    sums += [absolutes(error(model)) for model in range(1, n_models + 1)]
     return extended_layout(n_models, weighted, baseline, sums)
 
 
@@ -105,7 +106,9 @@ class Comparison:
         undefined = np.isnan([columns["r2"] for columns in models])
         for model, columns in zip(scores.models, models, strict=True):
             either = undefined[model - 1] | undefined[self.reference - 1]
-            columns["rank"] = np.ma.masked_array(_rank(scores, model), undefined[model - 1])
+            columns["rank"] = np.ma.masked_array(
+                _rank(scores, model), scores.cause(model) < CONSTANT
+            )
             for name, values in self._difference(units, model).items():
                 columns[name] = np.where(either, np.nan, values)
 
@@ -117,6 +120,7 @@ class Comparison:
             for cause in (scores.cause(self.reference), scores.cause(model)):
                 verdict = np.where(cause == DEFINED, verdict, cause)
             columns |= {"p_adjusted": p, "verdict": Labels(_VERDICTS, verdict)}
+            columns |= {"rmse": scores.rmse(model), "mae": scores.mae(model)}
         return models
 
 
@@ -127,7 +131,11 @@ def bind_comparison(
     query, selection = bind(source, y, **arguments)
     names = query.names["pred"]
     if len(names) < 2:
-        raise ValueError("preds must list at least two predictions to compare.")
+        raise ValueError(
+            "preds must list at least two predictions to compare. If each model has its own rows, "
+            "give it its own column first: df.pivot(index=keys, columns='model', values='pred') "
+            "in pandas, or on='model' in polars, where keys identify a row and include y."
+        )
     if reference is None:
         reference = names[0]
     elif not isinstance(reference, str | int | tuple):  # an expression
@@ -138,12 +146,12 @@ def bind_comparison(
     return Comparison(query, names.index(reference) + 1, level, adjust), selection
 
 
-def compare(source: Source, y: Any, **arguments: Any) -> Any:
+def compare(source: Source, y: Any, *, totals: Any, **arguments: Any) -> Any:
     comparison, selection = bind_comparison(source, y, **arguments)
     query = comparison.query
 
-    def finish(state: State) -> Table:
+    def describe(state: State) -> Described:
         units = Units(query, state)
-        return long_table(query, units.keys, comparison.models(units))
+        return units.keys, comparison.models(units)
 
-    return query.frame(selection, comparison.layout, finish)
+    return query.frame(selection, comparison.layout, tabulate(query, describe, totals))

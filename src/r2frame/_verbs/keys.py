@@ -46,6 +46,14 @@ class Keys:
     def take(self, rows: Array) -> "Keys":
         return Keys(self.host, self.names, [self.host.take(own, rows) for own in self.series])
 
+    def leading(self, rows: Array, levels: Array) -> "Keys":
+        """Some rows, each with only its first so many keys. The others are missing."""
+        series = [
+            self.host.take(self.host.with_missing(own), np.where(levels > at, rows, len(own)))
+            for at, own in enumerate(self.series)
+        ]
+        return Keys(self.host, self.names, series)
+
     def pick(self, places: Iterable[int]) -> "Keys":
         """Some of the columns."""
         places = list(places)

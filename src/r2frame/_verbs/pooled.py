@@ -5,20 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from r2frame._engine import (
-    Array,
-    Grouping,
-    Layout,
-    Number,
-    Precision,
-    centred,
-    rounded,
-    scan,
-    select,
-    total,
-)
+from r2frame._engine import Array, Layout, Number, Precision, rounded, select, total
 from r2frame._verbs.binding import Query, bind
-from r2frame._verbs.score import Scores, Y, error, extended_layout, squares
+from r2frame._verbs.score import Scores, Y, deviation, error, extended_layout, squares
 from r2frame._verbs.source import Batch, Source, Table
 from r2frame._verbs.state import State
 from r2frame._verbs.tables import long_table
@@ -32,35 +21,41 @@ _NOTHING, _NOTHING_IF_PRECISE = 1e-27, 1e-56
 
 
 @lru_cache
-def _layout(n_models: int, weighted: bool) -> Layout:
-    errors = [total(error(model)) for model in range(1, n_models + 1)]
-    return extended_layout(n_models, weighted, False, errors)
+def _layout(n_models: int, weighted: bool, baseline: bool) -> Layout:
+    errors = [total(error(model)) for model in range(1, n_models + baseline + 1)]
+    return extended_layout(n_models, weighted, baseline, errors)
 
 
 def _over_used(state: State, values: Number) -> Number:
     return select(state.sums.n > 0, values, 0.0).sum(keepdims=True)
 
 
-def _between(state: State, whole: State) -> Number:
+def _squared_means(state: State, model: int) -> Number:
+    errors = state.sums[total(error(model))]
+    return _over_used(state, errors * errors / state.sums.weight)
+
+
+def _between(query: Query, state: State, whole: State) -> Number:
+    """The SStot of the groups' means."""
+    if query.has_baseline:
+        return _squared_means(state, query.n_models + 1)
     gap = state.sums.mean_less(Y, whole.sums, slice(None))
     return _over_used(state, state.sums.weight * gap * gap)
 
 
 def _scan(query: Query, batch: Batch) -> State:
     """In double-double if the groups' means are too close for float64."""
-    layout, values = _layout(query.n_models, query.weighted), query.values(batch)
-    grouping = Grouping(query.keys(batch), len(values[0]))
-    state = query.state(layout, values, grouping)
+    layout = _layout(query.n_models, query.weighted, query.has_baseline)
+    state = query.scan(layout, batch)
     if np.count_nonzero(n := state.sums.n) > 1:
         whole, share = state.roll_up([])[0], _FAINT_IF_LARGE if n.max() > _LARGE else _FAINT
-        factors = [centred(Y), *map(error, range(1, query.n_models + 1))]
+        factors = [deviation(query.n_models, query.has_baseline)]
+        factors += map(error, range(1, query.n_models + 1))
         with np.errstate(all="ignore"):
-            between = _between(state, whole)
+            between = _between(query, state, whole)
             shares = [rounded(between / whole.sums[squares(factor)])[0] for factor in factors]
         if state.sums.precision > Precision.FLOAT or any(own < share for own in shares):
-            state.sums = scan(
-                layout, values, grouping, max(state.sums.precision, Precision.DOUBLE_DOUBLE)
-            )
+            return query.scan(layout, batch, max(state.sums.precision, Precision.DOUBLE_DOUBLE))
     return state
 
 
@@ -71,15 +66,16 @@ def _r2(ss_res: Number, ss_tot: Number, defined: Array) -> Array:
 def _finish(query: Query, one_batch: bool, state: State) -> Table:
     sums, whole = state.sums, state.roll_up([])[0]
     groups, overall = Scores(query, sums), Scores(query, whole.sums)
-    within, between = _over_used(state, groups.ss_tot), _between(state, whole)
+    within, between = _over_used(state, groups.ss_tot), _between(query, state, whole)
     # Of several batches, some may have been summed in float64.
     nothing = _NOTHING_IF_PRECISE if one_batch and sums.precision > Precision.FLOAT else _NOTHING
-    means_differ = (between / overall.ss_tot > nothing) & (np.count_nonzero(groups.n) > 1)
+    means_differ = (between / overall.ss_tot > nothing) & (
+        query.has_baseline or np.count_nonzero(groups.n) > 1
+    )
 
     def describe(model: int) -> dict[str, Any]:
         r2, finite, ss_res = groups.r2(model), overall.finite(model), overall.ss_res(model)
-        r2, errors = r2[~np.isnan(r2)], sums[total(error(model))]
-        mean_errors = _over_used(state, errors * errors / sums.weight)
+        r2, mean_errors = r2[~np.isnan(r2)], _squared_means(state, model)
         return {
             "r2": _r2(ss_res, overall.ss_tot, finite),
             "r2_within": _r2(ss_res, within, finite),

@@ -9,22 +9,23 @@ from r2frame._engine import Array, Layout, Number, centred, column, rounded, sel
 from r2frame._verbs.arguments import confidence_level, whole_number
 from r2frame._verbs.binding import Query, bind
 from r2frame._verbs.distributions import t_quantile
-from r2frame._verbs.score import Scores, Y, deviation, error, extended_layout, squares
-from r2frame._verbs.source import Source, Table
+from r2frame._verbs.score import Scores, Y, absolutes, deviation, error, extended_layout, squares
+from r2frame._verbs.source import Source
 from r2frame._verbs.state import State
-from r2frame._verbs.tables import long_table
+from r2frame._verbs.totals import Described, tabulate
 from r2frame._verbs.units import Units, unit_sums
-from r2frame._verbs.verdicts import Bands
+from r2frame._verbs.verdicts import Bands, against_baseline
 
 _FEWEST_UNITS = 3
 
 
 @lru_cache
 def _layout(n_models: int, weighted: bool, baseline: bool, clustered: bool) -> Layout:
-    y, sums = centred(Y), []
+    y, sums = centred(Y), [absolutes(Y)]
     for model in range(1, n_models + 1):
         pred, miss = centred(column(model)), centred(error(model))
         sums += [squares(y), squares(pred), total(pred, y), total(pred, miss), squares(miss)]
+        sums += [absolutes(error(model))]
         sums += unit_sums(squares(error(model)), deviation(n_models, baseline), clustered)
     return extended_layout(n_models, weighted, baseline, sums)
 
@@ -63,32 +64,43 @@ def _anatomy(scores: Scores, model: int, r2: Array) -> dict[str, Array]:
     def defined(values: Number) -> Array:
         return np.where(np.isnan(r2), np.nan, rounded(values))
 
-    def known(values: Number, witness: Number = ss_res) -> Array:
-        """These outlast an undefined score, but not an infinity among the rows of `witness`."""
-        return np.where((scores.n > 0) & np.isfinite(witness), rounded(values), np.nan)
-
     return {
         "r2_corr": defined(np.minimum(explained / y_spread, 1)),
-        "mean_y": known(sums.mean(Y), y_spread),
-        "ss_res": known(ss_res),
-        "ss_tot": known(ss_tot, ss_tot),
-        "rmse": known(np.sqrt(ss_res / sums.weight)),
-        "bias": known(bias),
+        "mean_y": scores.known(sums.mean(Y), y_spread),
+        "ss_res": scores.known(ss_res, ss_res),
+        "ss_tot": scores.known(ss_tot, ss_tot),
+        "rmse": scores.rmse(model),
+        "bias": scores.known(bias, ss_res),
         "loss_bias": defined(sums.weight * bias * bias / ss_tot),
         "loss_scale": defined(scale / ss_tot),
         "loss_noise": defined(np.maximum(noise / ss_tot, 0)),
-        "error_share": known(ss_res / select(np.isfinite(ss_res), ss_res, 0.0).sum()),
+        "error_share": scores.known(
+            ss_res / select(np.isfinite(ss_res), ss_res, 0.0).sum(), ss_res
+        ),
     }
 
 
+def _absolute_errors(scores: Scores, model: int) -> dict[str, Array]:
+    size = scores.sums[absolutes(Y)]
+    wape = scores.known(scores.sums[absolutes(error(model))] / size, scores.ss_res(model))
+    return {"mae": scores.mae(model), "wape": np.where(size == 0, np.nan, wape)}
+
+
 def report(
-    source: Source, y: Any, *, n_features: Any, confidence: Any, bands: Any, **arguments: Any
+    source: Source,
+    y: Any,
+    *,
+    n_features: Any,
+    confidence: Any,
+    bands: Any,
+    totals: Any,
+    **arguments: Any,
 ) -> Any:
     level, words = confidence_level(confidence), Bands(bands)
     features = None if n_features is None else whole_number("n_features", n_features, 0)
     query, selection = bind(source, y, **arguments)
 
-    def describe(units: Units, model: int) -> dict[str, Any]:
+    def model_columns(units: Units, model: int) -> dict[str, Any]:
         scores = units.scores
         columns = scores.columns(model)
         r2 = columns["r2"]
@@ -97,10 +109,14 @@ def report(
         if features is not None:
             df = scores.n - features - 1
             columns["adj_r2"] = np.where(df > 0, 1 - (1 - r2) * (scores.n - 1) / df, np.nan)
-        return columns | anatomy | {"verdict": words.verdicts(r2, scores.cause(model))}
+        if query.names["baseline"] and bands is None:
+            verdict = against_baseline(columns["ci_low"], columns["ci_high"], scores.cause(model))
+        else:
+            verdict = words.verdicts(r2, scores.cause(model))
+        return columns | anatomy | {"verdict": verdict} | _absolute_errors(scores, model)
 
-    def finish(state: State) -> Table:
+    def describe(state: State) -> Described:
         units = Units(query, state)
-        return long_table(query, units.keys, [describe(units, m) for m in units.scores.models])
+        return units.keys, [model_columns(units, model) for model in units.scores.models]
 
-    return query.frame(selection, report_layout(query), finish)
+    return query.frame(selection, report_layout(query), tabulate(query, describe, totals))

@@ -23,9 +23,9 @@ from r2frame._engine import (
 )
 from r2frame._verbs.arguments import counted
 from r2frame._verbs.binding import Query, bind
-from r2frame._verbs.source import Batch, Source, Table
+from r2frame._verbs.source import Batch, Source
 from r2frame._verbs.state import State
-from r2frame._verbs.tables import long_table
+from r2frame._verbs.totals import Described, tabulate
 from r2frame._verbs.verdicts import CAUSES, causes
 from r2frame.errors import UndefinedScoreWarning
 
@@ -46,6 +46,10 @@ def deviation(n_models: int, baseline: bool) -> Factor:
 @lru_cache(1024)
 def squares(factor: Factor) -> Sum:
     return total(factor, factor)
+
+
+def absolutes(factor: Factor) -> Sum:
+    return total(abs(factor))
 
 
 def extended_layout(
@@ -89,6 +93,16 @@ class Scores:
         r2[self.too_few | ~self.finite(model) | (self.ss_tot == 0)] = np.nan
         return r2
 
+    def known(self, values: Number, witness: Number) -> Array:
+        """Values that outlast an undefined score, but not an infinity in the rows of `witness`."""
+        return np.where((self.n > 0) & np.isfinite(witness), rounded(values), np.nan)
+
+    def rmse(self, model: int) -> Array:
+        return self.known(np.sqrt(self.ss_res(model) / self.sums.weight), self.ss_res(model))
+
+    def mae(self, model: int) -> Array:
+        return self.known(self.sums[absolutes(error(model))] / self.sums.weight, self.ss_res(model))
+
     def columns(self, model: int) -> dict[str, Any]:
         return {"r2": self.r2(model), "n": self.n, "n_dropped": self.n_dropped}
 
@@ -105,17 +119,17 @@ def score_runs(query: Query, batch: Batch, lengths: Array) -> Array:
     return r2
 
 
-def score(source: Source, y: Any, **arguments: Any) -> Any:
+def score(source: Source, y: Any, *, totals: Any = False, **arguments: Any) -> Any:
     query, selection = bind(source, y, **arguments)
     layout = score_layout(query.n_models, query.weighted, query.has_baseline)
     grouped = query.names["by"] or arguments["by"] is not None
-    if grouped or query.several or source.lazy:
+    if grouped or query.several or source.lazy or totals:
 
-        def finish(state: State) -> Table:
+        def describe(state: State) -> Described:
             scores = Scores(query, state.sums)
-            return long_table(query, state.keys, [scores.columns(m) for m in scores.models])
+            return state.keys, [scores.columns(model) for model in scores.models]
 
-        return query.frame(selection, layout, finish)
+        return query.frame(selection, layout, tabulate(query, describe, totals))
 
     sums = query.reduce(selection, layout).sums
     with np.errstate(all="ignore"):

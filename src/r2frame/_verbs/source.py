@@ -54,6 +54,10 @@ class Host(ABC):
     def take(self, series: Series, rows: Array) -> Series: ...
 
     @abstractmethod
+    def with_missing(self, series: Series) -> Series:
+        """The series and then a missing value, in the nearest type that can hold one."""
+
+    @abstractmethod
     def concat(self, parts: Sequence[Series]) -> Series: ...
 
     @abstractmethod

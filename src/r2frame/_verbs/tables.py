@@ -20,22 +20,28 @@ def keyed(keys: Keys, columns: dict[str, Any]) -> Table:
     return [*zip(keys.names, keys.series, strict=True), *columns.items()]
 
 
-def long_table(query: Query, keys: Keys, models: Sequence[dict[str, Any]]) -> Table:
-    """One row per group and model, from each model's columns."""
+def long_table(
+    query: Query, keys: Keys, models: Sequence[dict[str, Any]], levels: Array | None = None
+) -> Table:
+    """One row per group and model, from each model's columns and any level of each group."""
     columns, count = models[0], len(models)
     groups = len(columns["n"])
     if count > 1:
-        columns = {name: _interleave([model[name] for model in models]) for name in columns}
+        order = np.arange(count * groups).reshape(count, groups).T.ravel()
+        columns = {name: joined([model[name] for model in models], order) for name in columns}
         keys = keys.take(np.repeat(np.arange(groups), count))
     if query.several:
         prediction = Labels(query.names["pred"], np.tile(np.arange(count), groups))
         columns = {"prediction": prediction, **columns}
+    if levels is not None:
+        columns = {"level": levels.repeat(count), **columns}
     return keyed(keys, columns)
 
 
-def _interleave(parts: Sequence[Any]) -> Array | Labels:
+def joined(parts: Sequence[Any], order: Array) -> Array | Labels:
+    """Parts of a result column end to end, and then in some order."""
     if isinstance(parts[0], Labels):
-        return Labels(parts[0].names, np.column_stack([part.codes for part in parts]).ravel())
-    stack = np.ma.column_stack if np.ma.isMaskedArray(parts[0]) else np.column_stack
-    rows: Array = stack(parts).ravel()
+        return Labels(parts[0].names, np.concatenate([part.codes for part in parts])[order])
+    join: Any = np.ma.concatenate if np.ma.isMaskedArray(parts[0]) else np.concatenate
+    rows: Array = join(parts).take(order)
     return rows

@@ -10,7 +10,7 @@ from r2frame._verbs.arguments import number
 from r2frame._verbs.source import Labels
 
 CAUSES = ("too few rows", "infinite values", "constant target")
-DEFINED = len(CAUSES)
+CONSTANT, DEFINED = len(CAUSES) - 1, len(CAUSES)
 ROUNDING = 1e-12
 """A score this near a bound has reached it: predicting the mean is not worse than the mean."""
 
@@ -21,6 +21,13 @@ _BELOW_ALL = "worse than baseline"
 def causes(too_few: Array, finite: Array, constant: Array) -> Array:
     """The index in `CAUSES` of the first that applies, or `DEFINED`."""
     return np.select([too_few, ~finite, constant], range(DEFINED), DEFINED)
+
+
+def against_baseline(low: Array, high: Array, cause: Array) -> Labels:
+    """Bands suit the mean. A rival forecast is hard to beat, so any clear lead over it counts."""
+    labels = (*CAUSES, "better than baseline", _BELOW_ALL, "no clear difference")
+    side = np.select([low > ROUNDING, high < -ROUNDING], [0, 1], 2)
+    return Labels(labels, np.where(cause == DEFINED, DEFINED + side, cause))
 
 
 class Bands:

@@ -51,6 +51,9 @@ class ArrowHost(Host):
     def take(self, series: pa.ChunkedArray, rows: Array) -> pa.ChunkedArray:
         return take(series, rows)
 
+    def with_missing(self, series: pa.ChunkedArray) -> pa.ChunkedArray:
+        return pa.chunked_array([*series.chunks, pa.nulls(1, series.type)])
+
     def concat(self, parts: Sequence[pa.ChunkedArray]) -> pa.ChunkedArray:
         kind = parts[0].type
         if any(part.type != kind for part in parts):  # indices that `take` widened

@@ -137,6 +137,15 @@ class PandasHost(Host):
             return pd.Series(taken, copy=False)
         return pd.Series(series.array.take(rows), dtype=series.dtype, copy=False)
 
+    def with_missing(self, series: Any) -> Any:
+        series = _dense(series)
+        if isinstance(series.array, pd.arrays.ArrowExtensionArray):
+            return pd.Series(series.dtype.__from_arrow__(ARROW.with_missing(_arrow(series))))
+        if isinstance(series.dtype, np.dtype) and series.dtype.kind in "iub":
+            series = pd.Series(pd.array(series.to_numpy()))  # floats would round large integers
+        values = series.array.take(np.append(np.arange(len(series)), -1), allow_fill=True)
+        return pd.Series(values, dtype=values.dtype, copy=False)
+
     def concat(self, parts: Sequence[Any]) -> Any:
         parts = [part for part in parts if len(part)] or parts[:1]
         if len(parts) == 1:

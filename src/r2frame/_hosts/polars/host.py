@@ -82,6 +82,9 @@ class PolarsHost(Host):
             return taken + ""  # a copy, since views would keep all of the input's text alive
         return taken
 
+    def with_missing(self, series: pl.Series) -> pl.Series:
+        return pl.concat([series, series.clear(1)])
+
     def concat(self, parts: Sequence[pl.Series]) -> pl.Series:
         return parts[0] if len(parts) == 1 else pl.concat(parts, rechunk=False)
 
