@@ -9,7 +9,7 @@ import numpy as np
 
 from r2frame._engine.data.columns import Column, Columns, Storage, from_numpy
 from r2frame._engine.data.reading import leading, least, pieces
-from r2frame._engine.jit import LANES, Array, Buffer, Value, Variable, each, kernel, loop
+from r2frame._engine.jit import LANES, Array, Buffer, Value, Variable, address, each, kernel, loop
 from r2frame._engine.machine.precision import parts_of
 from r2frame._engine.machine.threads import for_each_morsel
 
@@ -24,7 +24,7 @@ def aligned_zeros(*shape: int, dtype: type = np.float64) -> Array:
     if size < 4096:
         return np.zeros(shape, dtype)
     room: Array = np.zeros(size + 8, dtype)
-    return room[-room.ctypes.data % 64 // 8 :][:size].reshape(shape)
+    return room[-address(room) % 64 // 8 :][:size].reshape(shape)
 
 
 @kernel

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from r2frame._engine.jit import Array
+from r2frame._engine.jit import Array, address
 
 # The fields of a chunk, which ends before row STOP. Row r is item FIRST + STEP * r of DATA, and bit
 # FIRST_BIT + r of VALID, unless that is 0. TEXT is the bytes that offsets point into or, for string
@@ -19,7 +19,8 @@ class Storage(NamedTuple):
     """What a kernel is compiled for."""
 
     kind: str
-    """numpy's f, i, u, b or M (times, where the least is NaT); or bits, offsets or views."""
+    """numpy's f, i, u, b or M (times, where the least is NaT); or bits, offsets or views; or inline,
+    for views that all hold their own text."""
     width: int
     nullable: bool = False
     step: int | None = 1
@@ -27,7 +28,7 @@ class Storage(NamedTuple):
 
     @property
     def is_text(self) -> bool:
-        return self.kind in ("offsets", "views")
+        return self.kind in ("offsets", "views", "inline")
 
     @property
     def is_long(self) -> bool:
@@ -103,8 +104,8 @@ def from_numpy(values: Array, mask: Array | None = None) -> Column:
     reach = abs(step) * (rows - 1)
     first = reach if step < 0 else 0
     bits = None if mask is None else np.packbits(~mask, bitorder="little")
-    valid = (0, 0) if bits is None else (bits.ctypes.data, len(bits))
-    data = (values.ctypes.data - first * width, (reach + 1) * width)
+    valid = (0, 0) if bits is None else (address(bits), len(bits))
+    data = (address(values) - first * width, (reach + 1) * width)
     kind = {"m": "M", "O": "u"}.get(dtype.kind, dtype.kind)
     storage = Storage(kind, width, bits is not None, step if step in (0, 1) else None)
     return Column(storage, [rows, first, step, 0, *data, *valid, 0, 0], values, bits)
@@ -130,14 +131,16 @@ def from_arrow(values: pa.ChunkedArray) -> Column:
         valid, text, first = (0, 0), (0, 0), array.offset - start
         if array.null_count:
             valid, nullable = (bits.address, bits.size), True
-        if texts:
+        if any(texts):
             places = [(part.address, part.size) if part else (0, 0) for part in texts]
             text = places[0]
             if kind == "views":
                 held.append(np.array(places, np.int64))
-                text = (held[-1].ctypes.data, held[-1].nbytes)
+                text = (address(held[-1]), held[-1].nbytes)
         start += rows
         chunks += (start, first, 1, first, data.address, data.size, *valid, *text)
+    if kind == "views" and not held:
+        kind = "inline"
     return Column(Storage(kind, width, nullable), chunks, values, held)
 
 

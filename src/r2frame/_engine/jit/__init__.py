@@ -1,6 +1,6 @@
 """A thin layer over llvmlite: running a Python function on symbolic values writes its loop."""
 
-from r2frame._engine.jit.compiler import Array, interpreter_kernel, kernel
+from r2frame._engine.jit.compiler import Array, address, interpreter_kernel, kernel
 from r2frame._engine.jit.control import Variable, each, finish, loop, when
 from r2frame._engine.jit.memory import Buffer
 from r2frame._engine.jit.values import LANES, Value, transpose, vector, where
@@ -11,6 +11,7 @@ __all__ = [
     "Buffer",
     "Value",
     "Variable",
+    "address",
     "each",
     "finish",
     "interpreter_kernel",

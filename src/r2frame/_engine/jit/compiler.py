@@ -99,13 +99,19 @@ class _Compiled:
         self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
         self._engine.finalize_object()
         prototype = ctypes.PYFUNCTYPE if holds_gil else ctypes.CFUNCTYPE
-        address = self._engine.get_function_address("kernel")
-        self.run = prototype(ctypes.c_int64, ctypes.c_char_p)(address)
+        self.run = prototype(ctypes.c_int64, ctypes.c_char_p)(
+            self._engine.get_function_address("kernel")
+        )
 
 
 @lru_cache(_KEPT)
 def _compile(function: Callable[..., Any], signature: tuple[Any, ...], gil: bool) -> _Compiled:
     return _Compiled(_object_code(function.__name__, write(function, signature)), gil)
+
+
+def address(array: Array) -> int:
+    """As `array.ctypes.data`, five times faster: numpy's ABI has it first after the header."""
+    return ctypes.c_ssize_t.from_address(id(array) + object.__basicsize__).value
 
 
 def _call(function: Callable[..., Any], holds_gil: bool, *arguments: Any) -> int:
@@ -115,7 +121,7 @@ def _call(function: Callable[..., Any], holds_gil: bool, *arguments: Any) -> int
         if isinstance(argument, np.ndarray):
             if not argument.flags.c_contiguous:
                 raise ValueError(f"The kernel {function.__name__} needs contiguous arrays.")
-            numbers += (argument.ctypes.data, argument.nbytes)
+            numbers += (address(argument), argument.nbytes)
             argument = argument.dtype
         elif type(argument) is int:
             numbers.append(argument)

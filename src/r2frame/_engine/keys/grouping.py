@@ -72,7 +72,7 @@ class Part:
         """`size` counts the groups met so far, and `capacity` those to make room for."""
 
     def morsels(self, values: Any, cost: float = 1) -> Iterator[Morsel]:
-        for start, stop in self.span.morsels(cost):
+        for start, stop in self.span.morsels(cost / 16):  # with no codes to keep in the cache
             yield values, start, stop, None if self._codes is None else self._codes[start:stop]
 
 

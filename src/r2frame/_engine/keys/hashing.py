@@ -6,6 +6,7 @@ does no harm: the groups that the threads found are matched afterwards, by sorti
 
 import math
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from r2frame._engine.data.arrays import aligned_zeros
 from r2frame._engine.data.columns import Columns, Storage
 from r2frame._engine.data.reading import INLINE, Chunk, Text, least, pieces
 from r2frame._engine.jit import (
+    LANES,
     Array,
     Buffer,
     Value,
@@ -77,19 +79,36 @@ def _n_words(storages: Sequence[Storage]) -> int:
     return sum(2 if s.is_text else 1 + s.nullable for s in storages)
 
 
+def _may_be_long(storage: Storage) -> bool:
+    return storage.is_text and storage.kind != "inline"
+
+
 def _slot_width(storages: Sequence[Storage]) -> int:
     """A slot has a code + 1, the key's words, and the address of each of its texts."""
-    return 1 + _n_words(storages) + sum(storage.is_text for storage in storages)
+    return 1 + _n_words(storages) + sum(map(_may_be_long, storages))
 
 
-def _word_pairs(length: Value) -> Iterator[tuple[Value, Value]]:
-    """A loop over where to read two words, so as to cover a text of at least 8 bytes."""
-    for at in each(0, length, 16):
-        yield least(at, length - 8), least(at + 8, length - 8)
+def _sixteens(text: Buffer, length: Value) -> Iterator[tuple[Buffer, ...]]:
+    """Where to read pairs of words so as to cover a text of at least 8 bytes: a loop, and its end."""
+    for at in each(0, length - 16, 16):
+        yield text.after(at).view(np.int64), text.after(at + 8).view(np.int64)
+    ends = (where(length > back, length - back, 0) for back in (16, 8))
+    yield tuple(text.after(end).view(np.int64) for end in ends)
 
 
-def _word(text: Buffer, at: Value) -> Any:
-    return text.after(at).view(np.int64)[0]
+def _differs(a: Buffer, b: Buffer, length: Value) -> Any:
+    """Whether two texts of one length, at least 8 bytes, differ."""
+    found = Variable(0)
+    with when(length < 32):
+        for at in (0, least(8, length - 8), where(length > 16, length - 16, 0), length - 8):
+            found.value |= a.after(at).view(np.int64)[0] ^ b.after(at).view(np.int64)[0]
+    with when(length >= 32):
+        bits = Variable(Value(0).spread(LANES))
+        for at in chain(each(0, length - 32, 32), [length - 32]):
+            own, other = (text.after(at).view(np.int64).load(0, LANES) for text in (a, b))
+            bits.value |= own ^ other
+        found.value = (~(bits.value == 0).all()).to_int()
+    return found.value
 
 
 def _text_words(chunk: Chunk, row: Value) -> tuple[list[Value], Value]:
@@ -98,15 +117,13 @@ def _text_words(chunk: Chunk, row: Value) -> tuple[list[Value], Value]:
 
     def hash_long(text: Text) -> None:
         state = Variable(_SEEDS[0])
-        for a, b in _word_pairs(text.length):
-            state.value = (_word(text.bytes, a) ^ _SEEDS[1]).fold(
-                _word(text.bytes, b) ^ state.value
-            )
+        for a, b in _sixteens(text.bytes, text.length):
+            state.value = (a[0] ^ _SEEDS[1]).fold(b[0] ^ state.value)
         head.value, tail.value, address.value = text.length, state.value, text.bytes.address
 
-    if chunk.storage.kind == "views":
+    if chunk.storage.kind != "offsets":
         head, tail = map(Variable, chunk.view(row))
-        with when(valid & (head.value & 0xFFFFFFFF > INLINE)):
+        with when(valid & (head.value & 0xFFFFFFFF > INLINE) & _may_be_long(chunk.storage)):
             text = chunk.text(row)
             with when(text.length > INLINE, likely=True):
                 hash_long(text)
@@ -127,7 +144,7 @@ def _key(chunks: Sequence[Chunk], row: Value) -> list[Value]:
         if chunk.storage.is_text:
             own, address = _text_words(chunk, row)
             words += own
-            addresses.append(address)
+            addresses += [address] * _may_be_long(chunk.storage)
         else:
             item, valid = chunk.item(row), chunk.is_valid(row)
             words.append(where(valid, item.recast() if item.is_float else item, 0))
@@ -148,16 +165,17 @@ def _holds(storages: Sequence[Storage], slot: Buffer, key: Sequence[Value]) -> A
     n_words, mismatch = _n_words(storages), Variable(0)
     for at in range(n_words):
         mismatch.value |= slot[1 + at] ^ key[at]
-    texts = [_n_words(storages[:at]) for at, storage in enumerate(storages) if storage.is_text]
+    texts = [
+        _n_words(storages[:at]) for at, storage in enumerate(storages) if _may_be_long(storage)
+    ]
     for at, first_word in enumerate(texts, n_words):
         with when((key[at] != 0) & (mismatch.value == 0)):
-            length = key[first_word]
-            own, other = (Buffer.at(place, length, np.uint8) for place in (key[at], slot[1 + at]))
-            mismatch.value = (slot[1 + at] == 0).to_int()
-            for a, b in _word_pairs(where(slot[1 + at] == 0, 0, length)):
-                mismatch.value |= (_word(own, a) ^ _word(other, a)) | (
-                    _word(own, b) ^ _word(other, b)
+            mismatch.value, length = 1, key[first_word]
+            with when(slot[1 + at] != 0, likely=True):
+                own, other = (
+                    Buffer.at(place, length, np.uint8) for place in (key[at], slot[1 + at])
                 )
+                mismatch.value = _differs(own, other, length)
     return mismatch.value == 0
 
 

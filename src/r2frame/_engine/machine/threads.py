@@ -80,7 +80,7 @@ class Span:
         return self.stop - self.start
 
     def morsels(self, cost: float = 1) -> Iterator[tuple[int, int]]:
-        size = max(1, int(MORSEL / max(cost, 1)))
+        size = max(1, int(MORSEL / cost))
         for start in range(self.start, self.stop, size):
             if _cancelled.get():
                 raise CancelledError
@@ -138,5 +138,7 @@ def run(task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
 
 def for_each_morsel(task: Callable[[int, int], Result], size: int, cost: float = 1) -> list[Result]:
     """The results of `task(start, stop)` over all of `size` independent items."""
-    shares = run(lambda span: [task(*ends) for ends in span.morsels(cost / 4)], split(size, cost))
+    shares = run(
+        lambda span: [task(*ends) for ends in span.morsels(max(cost, 1) / 8)], split(size, cost)
+    )
     return [result for share in shares for result in share]

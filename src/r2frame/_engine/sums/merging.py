@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from r2frame._engine.data.reading import least
-from r2frame._engine.jit import Array, Buffer, Value, Variable, each, kernel, where
+from r2frame._engine.jit import Array, Buffer, Value, Variable, address, each, kernel, where
 from r2frame._engine.keys.sorting import Segments
 from r2frame._engine.machine.precision import Number, Numbers, promote, select, two_sum
 from r2frame._engine.machine.threads import for_each_morsel
@@ -42,7 +42,7 @@ class _Tables(NamedTuple):
     """(number, field, the field of its first moment, the place of its low part or -1)"""
     steps: Any
     sizes: Any
-    """(field, degree, whether zero is suspect)"""
+    """(field, degree, the rows from which zero is suspect, or 0 if it never is)"""
 
 
 @lru_cache(64)
@@ -58,9 +58,10 @@ def _tables(layout: Layout, shape: Shape | None, unrolled: bool) -> _Tables:
     sizes = [(field, 1, 0) for _, field, _, _ in means] + [(layout.field(WEIGHT), 2, 0)]
     for (factors, _), field in layout.sums.items():
         if factors and factors[::2] == factors[1::2]:  # a sum of squares
-            sizes.append((field, sum(factor.degree for factor in factors), 1))
+            is_centred = any(factor in layout.centred for factor in factors)
+            sizes.append((field, sum(factor.degree for factor in factors), 1 + is_centred))
     if layout.looped:
-        sizes += [(field, 2, 1) for field in layout.product_fields.diagonal()]
+        sizes += [(field, 2, 2) for field in layout.product_fields.diagonal()]
     tables = (
         np.column_stack([fields, shape.places[fields] if shape else fields]),
         np.array(means, np.int64).reshape(-1, 4),
@@ -182,7 +183,8 @@ def _merge(
         result = Numbers(out.after(group), parts, width * groups)
         for field in range(size) if isinstance(size, int) else each(0, size):
             result[field * groups] = totals[field]
-        for field, degree, suspect in _rows(sizes, 3) if parts < 3 else ():
+        for field, degree, fewest in _rows(sizes, 3) if parts < 3 else ():
+            suspect = (totals.buffer[0].to_int() >= fewest) & (fewest > 0)
             flags.value |= _range(abs(totals.buffer[field]), degree, suspect)
         ranges[group] = flags.value
         found.value |= flags.value
@@ -192,7 +194,7 @@ def _merge(
 def _range(size: Value, degree: Any, suspect: Any) -> Any:
     power = (size.recast() >> 52) - 1023
     most = degree * int(_SAFE_EXPONENT * np.log2(10))
-    unclear = where(size == 0, suspect * int(Range.UNCLEAR), int(Range.UNCLEAR))
+    unclear = where(size == 0, suspect.to_int() * int(Range.UNCLEAR), int(Range.UNCLEAR))
     odd = where((size == 0) | (power == 1024), unclear, int(Range.EXCEEDED))
     return where((power + most).below(2 * most), 0, odd)
 
@@ -220,7 +222,7 @@ def merge_records(
     for source in sources:
         a, b, c = source.shape
         strides = (c, 1, b * c) if shape else (b * c, c, 1)
-        described += (first, source.ctypes.data, source.nbytes, *strides)
+        described += (first, address(source), source.nbytes, *strides)
         first += a if shape else c
     parts, width = sources[0].shape[1 if shape else 0], layout.width
     unrolled = parts == 1 and width <= _MOST_UNROLLED

@@ -37,7 +37,7 @@ def padded(size: Any) -> Any:
     return (size + (LANES - 1)) & -LANES
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Shape:
     """Where a record keeps what: the layout's fields, with shifts for its means, and its limits."""
 

@@ -43,7 +43,7 @@ class Arrangement:
             return
         groups, kind = grouping.row_groups(), np.uint32 if grouping.rows < 2**32 else np.int64
         groups = groups if order is None else groups.take(order)
-        places = np.empty(len(groups), kind)
+        places = groups.astype(kind, copy=False)
         # Each thread has a cursor for every group, so there must be many rows to a group.
         spans = split(len(groups), min(1, 2**14 / max(len(grouping), 1)))
         cursors = np.zeros((len(spans), len(grouping)), np.int64)

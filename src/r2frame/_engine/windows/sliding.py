@@ -70,16 +70,18 @@ class _Summary:
                 self._add(_SS_TOT, w * deviation * deviation)
                 return
             high, low = (y, 0.0) if precision > 1 else parts_of(y, 2)
-            deviation = (high - fields[_MEAN]) + (low - fields[_MEAN_LOW])
+            deviation = difference(y, fields[_MEAN], precision) - fields[_MEAN_LOW]
             inverse = 1.0 / fields[_WEIGHT]
             self._add(_SS_TOT, before * (w * inverse) * deviation * deviation)
-            # Step from the heavier side, so that an outlier leaves no error.
-            heavier = w > before
-            start = select(heavier, high, fields[_MEAN])
-            step = select(heavier, -before, w) * inverse * deviation
-            step += select(heavier, low, fields[_MEAN_LOW])
-            fields[_MEAN] = start + step
-            fields[_MEAN_LOW] = step - (fields[_MEAN] - start)
+            step = fields[_MEAN_LOW] + w * inverse * deviation
+            start = Numbers.local(2, precision)
+            start[0], start[1] = fields[_MEAN], step
+            with when(
+                w > before, likely=False
+            ):  # from the heavier side, an outlier leaves no error
+                start[0], start[1] = high, low - before * inverse * deviation
+            fields[_MEAN] = start[0] + start[1]
+            fields[_MEAN_LOW] = start[1] - (fields[_MEAN] - start[0])
 
 
 def _first_in_span(times: Buffer, start: Value, at: Value, span: Value) -> Any:
