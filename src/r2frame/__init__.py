@@ -11,13 +11,21 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from r2frame import _register
-from r2frame.errors import CheckError, ColumnError, DataError, R2Error, UndefinedScoreWarning
+from r2frame.errors import (
+    CheckError,
+    ColumnError,
+    DataError,
+    DroppedRowsWarning,
+    R2Error,
+    UndefinedScoreWarning,
+)
 
 __all__ = [
     "R2",
     "CheckError",
     "ColumnError",
     "DataError",
+    "DroppedRowsWarning",
     "Fit",
     "Plot",
     "R2Error",

@@ -11,7 +11,7 @@ class R2Error(Exception):
     """
 
 
-class ColumnError(R2Error):
+class ColumnError(R2Error, ValueError):
     """A column is absent, duplicated or of the wrong type.
 
     >>> pd.DataFrame({"y": [1, 3], "p": [1, 2]}).r2.score("Y", "p")
@@ -20,7 +20,7 @@ class ColumnError(R2Error):
     """
 
 
-class DataError(R2Error):
+class DataError(R2Error, ValueError):
     """Some rows hold values that cannot be used.
 
     >>> r2frame.score([1, 2], [1, 2], weights=[1, -1])
@@ -43,6 +43,14 @@ class CheckError(R2Error):
     def __init__(self, message: str, failures: Any = None) -> None:
         super().__init__(message)
         self.failures = failures
+
+
+class DroppedRowsWarning(UserWarning):
+    """A score that is returned as a float leaves out rows with a known y. `missing` silences it.
+
+    >>> pd.DataFrame({"y": [1, 3, 9], "p": [1, 2, None]}).r2.score("y", "p", missing="drop")
+    0.5
+    """
 
 
 class UndefinedScoreWarning(UserWarning):

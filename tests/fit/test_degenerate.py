@@ -112,7 +112,7 @@ def test_missing_values_may_be_refused(source, name):
         ({"x": []}, ValueError, "x must"),
         ({"x": ["x", "x"]}, ValueError, "x has two"),
         ({"x": "X"}, ColumnError, "'x'"),
-        ({"x": pl.col("x").cast(pl.Int32).cast(pl.Date)}, ColumnError, "'x'.*Date"),
+        ({"x": pl.col("x").cast(pl.Int64).cast(pl.Time)}, ColumnError, "'x'.*Time"),
         ({"x": "x", "intercept": "no"}, TypeError, "intercept"),
         ({"x": "x", "weights": "z"}, DataError, "'z'.*negative"),
     ],

@@ -37,7 +37,7 @@ def stored(request):
     case, content = CASES[name], request.param.read_bytes()
     if case.holds_expression and version != pl.__version__:
         pytest.skip(f"polars reads the expressions of its version {version} as others, or fails")
-    if name in ("pandas-grouper", "pandas-computed-key", "polars-centred"):
+    if name in ("pandas-grouper", "pandas-computed-key"):
         pytest.xfail("its selectors are not migrated yet")
     try:
         _WithoutR2frame(io.BytesIO(content)).load()

@@ -1,6 +1,7 @@
 """Readers, datasets and DuckDB relations."""
 
 import sys
+from contextlib import suppress
 
 import duckdb
 import numpy as np
@@ -128,6 +129,16 @@ def test_a_relation_computes_only_the_needed_columns_and_can_be_read_again():
     relation = duckdb.from_arrow(TABLE).project("*, ('x' || g)::int as fails")
     assert_scores_the_table(relation)
     assert_scores_the_table(relation)
+
+
+def test_a_query_during_the_reading_never_cuts_it_short(monkeypatch):
+    connection, rows = duckdb.connect(), streams._rows
+    monkeypatch.setattr(
+        streams, "_rows", lambda b: connection.sql("SELECT 1").fetchall() and rows(b)
+    )
+    relation = connection.sql("SELECT range AS y FROM range(3000000)")
+    with suppress(duckdb.Error):  # DuckDB 2 refuses the other query
+        assert columns(R2(relation).score("y", ["y"]))["n"] == [3_000_000]
 
 
 @pytest.mark.parametrize("progress", [False, True])

@@ -2,6 +2,7 @@
 
 import os
 
+import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -133,6 +134,48 @@ def test_workers_use_one_thread_each(frame, monkeypatch):
     monkeypatch.setattr(PandasHost, "values", lambda *a: counts.add(thread_count()) or values(*a))
     result.compute(scheduler="threads")
     assert counts == {1}
+
+
+def test_buckets_of_durations_are_refused_until_they_are_a_column(frame):
+    frame = frame.assign(t=frame["t"] - pd.Timestamp("2024"))
+    with pytest.raises(ValueError, match=r"partition's first time. Add .*\.dt\.floor"):
+        frame.r2.score("y", "p", by=pd.Grouper(key="t", freq="D"))
+    frame = frame.assign(t=frame["t"].dt.floor("D"))
+    assert (
+        columns(frame.r2.score("y", "p", by="t"))["n"]
+        == frame.compute().groupby("t").size().tolist()
+    )
+
+
+@pytest.mark.parametrize("freq", ["MS", "W", "D", "h"])
+def test_partitions_that_start_on_a_day_without_midnight(freq):
+    times = pd.date_range("2017-10-11 15:00", periods=20, freq="12h", tz="UTC")
+    rows = FRAME[:20].assign(t=times.tz_convert("America/Sao_Paulo"))
+    by = pd.Grouper(key="t", freq=freq)
+    found = columns(dd.from_pandas(rows, npartitions=10).r2.score("y", "p", by=by))
+    clock = rows.assign(t=rows["t"].dt.tz_localize(None)).groupby(by).size()
+    assert [(t.date(), n) for t, n in zip(found["t"], found["n"], strict=True)] == [
+        (t.date(), n) for t, n in clock.items() if n
+    ]
+
+
+@pytest.mark.parametrize("name", ["p", "g", "t"])
+def test_a_predictor_of_objects_is_what_its_values_are(name):
+    rows = FRAME.assign(t=FRAME["t"].dt.date).astype({name: object})
+    rows.loc[:250, name] = None
+    with dask.config.set({"dataframe.convert-string": False}):
+        found = dd.from_pandas(rows, npartitions=3).r2.fit("y", name).coefficients()
+    assert_same(found, rows.r2.fit("y", name).coefficients())
+    assert len(found) == (4 if name == "g" else 2)
+
+
+def test_ordered_categories_that_differ_by_partition():
+    parts = [
+        pd.DataFrame({"g": pd.Categorical(levels, levels, ordered=True), "y": 1})
+        for levels in (["low", "high"], ["low", "mid", "high"])
+    ]
+    frame = dd.from_map(lambda at: parts[at], [0, 1], meta=parts[0][:0], enforce_metadata=False)
+    assert columns(frame.r2.score("y", "y", by="g"))["g"] == ["low", "mid", "high"]
 
 
 @pytest.mark.parametrize("indexed", [False, True])

@@ -1,5 +1,7 @@
 """pandas' own ways to name keys, against its own groupby."""
 
+from collections import UserDict
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -54,6 +56,9 @@ def assert_groups_as_pandas(result, groupby):
         lambda df: [lambda label: label % 3, df["h"].to_numpy()],
         lambda df: {label: f"k{label % 2}" for label in range(300)},
         lambda df: pd.Grouper(key="g", dropna=False),
+        lambda df: UserDict({label: label % 2 for label in range(400)}),
+        lambda df: pd.Categorical(df["h"], [2, 7, 0, 1]),
+        lambda df: pd.Grouper(key="h", sort=True),
         lambda df: pd.Grouper(key="g"),
         lambda df: pd.Grouper(key="t", freq="W"),
         lambda df: ["g", pd.Grouper(key="t", freq="MS")],
@@ -84,6 +89,38 @@ def test_groupby_levels(frame, level):
 def test_groupby_a_function_of_a_level(frame):
     groupby = frame.set_index(["g", "h"]).groupby(lambda h: h % 2, level="h")
     assert_groups_as_pandas(groupby.r2.score("y", "p"), groupby)
+
+
+@pytest.mark.parametrize(
+    "group",
+    [
+        lambda df: df.groupby([str.upper, lambda h: h % 2], level=["k", "h"]),
+        lambda df: df.groupby(df.index),
+        lambda df: df.groupby(lambda label: label[::-1]),
+        lambda df: df.groupby(["h", df["y"] > 0.5]),
+    ],
+)
+def test_groupby_on_several_levels(frame, group):
+    groupby = group(frame.assign(k=frame["g"].fillna("c")).set_index(["k", "h"]))
+    found, sizes = groupby.r2.score("y", "p"), groupby.size()
+    keys = found.iloc[:, :-3].itertuples(index=False)
+    keys = [tuple(key) if len(key) > 1 else key[0] for key in keys]
+    assert dict(zip(keys, found["n"], strict=True)) == sizes.to_dict()
+
+
+def test_a_sorting_grouper_keeps_the_order_of_rows(frame):
+    key = pd.Grouper(key="h", sort=True)
+    for rows in (frame, frame.sort_values("h"), frame[::-1]):
+        r2 = rows.groupby(key).r2
+        assert r2.rolling("y", "p", window=3).equals(rows.r2.rolling("y", "p", window=3, by="h"))
+        assert r2.check("y", "p", at_least=-9).equals(rows)
+
+
+def test_a_sorting_grouper_that_was_used_again_mixes_no_rows(frame):
+    key = pd.Grouper(key="h", sort=True)
+    groupby, _ = frame.groupby(key), frame[::-1].groupby(key)
+    found = groupby.r2.rolling("y", "p", window=3).reindex(frame.index)
+    assert found.equals(frame.r2.rolling("y", "p", window=3, by="h"))
 
 
 def test_groupby_with_columns_chosen(frame):

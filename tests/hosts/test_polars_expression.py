@@ -99,7 +99,7 @@ def test_several_scores_in_one_query_stay_apart(collect):
 
 def test_several_targets():
     found = FRAME.select(pl.col("y", "p").r2.score("p"))
-    assert found.to_dicts() == [{"y": FRAME.r2.score("y", "p"), "p": 1}]
+    assert found.to_dicts() == [{"y": FRAME.r2.score("y", "p", missing="drop"), "p": 1}]
 
 
 def test_as_a_filter(collect):

@@ -1,5 +1,6 @@
 """A LazyFrame's result is a plan like any other."""
 
+import asyncio
 import threading
 
 import polars as pl
@@ -73,7 +74,30 @@ def test_expressions_see_all_rows_not_one_batch(engine):
     assert_frame_equal(found, EXPECTED("y", "p", **options))
 
 
+async def awaited(plan, engine):
+    return await plan.collect_async(engine=engine)
+
+
+@pytest.mark.parametrize(
+    "collect",
+    [
+        lambda plan, engine: asyncio.run(awaited(plan, engine)),
+        lambda plan, engine: pl.concat(plan.collect_batches(engine=engine)),
+        lambda plan, engine: pl.collect_all([plan, FRAME.lazy()], engine=engine)[0],
+        lambda plan, engine: plan.join(pl.LazyFrame({"k": 1}), how="cross").collect(engine=engine),
+    ],
+    ids=["async", "batches", "all", "join"],
+)
+@pytest.mark.skipif(pl.__version__.startswith("1."), reason="polars 1 loads the columns whole here")
+def test_rows_are_streamed_however_the_plan_is_run(engine, collect, monkeypatch):
+    assert_streamed(lambda plan: collect(plan, engine), monkeypatch)
+
+
 def test_rows_are_streamed(engine, monkeypatch):
+    assert_streamed(lambda plan: plan.collect(engine=engine), monkeypatch)
+
+
+def assert_streamed(collect, monkeypatch):
     """The source goes on only once its first rows have been handed over."""
     seen, rows = threading.Event(), streams._rows
     monkeypatch.setattr(streams, "_rows", lambda batch: seen.set() or rows(batch))
@@ -85,7 +109,7 @@ def test_rows_are_streamed(engine, monkeypatch):
             yield FRAME.select(names)
         raise AssertionError("nothing was handed over")
 
-    assert scan(read).r2.score("y", "p").collect(engine=engine)["n"].item() > 0
+    assert collect(scan(read).r2.score("y", "p"))["n"].item() > 0
 
 
 def test_a_failure_partway_gives_no_score(engine):
@@ -102,6 +126,8 @@ def test_no_deadlock_with_one_polars_thread(tmp_path):
     run(
         f"""
         import polars as pl, r2frame
+        from r2frame._hosts import streams
+        streams._MOST_JOINED = 1  # so that steps run while the source is read
         rows = pl.scan_parquet({str(path)!r}).with_columns(s=pl.struct("g")).sort("y")
         scores = rows.r2.score("y", "p", by="g")
         plans = [

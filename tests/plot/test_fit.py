@@ -2,6 +2,7 @@ from datetime import date, datetime
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 import pytest
 from matplotlib.dates import date2num
 from numpy.testing import assert_allclose
@@ -66,6 +67,14 @@ def test_times_on_the_horizontal_axis(eager, kind):
     times = [kind(2024, 1, 1), None, kind(2024, 3, 1)]
     left, _ = accessor(eager(PEOPLE | {"x": times})).plot.fit("y", "p", x="x").axes
     assert_allclose(offsets(left, "points")[0][:, 0], date2num(times[::2]))
+
+
+def test_zoned_times_are_shown_in_their_zone(eager):
+    times = pa.array([0, 7200, 14_400], pa.timestamp("s", "Asia/Tokyo"))
+    figure = accessor(eager(PEOPLE | {"x": times})).plot.fit("y", "p", x="x")
+    figure.draw_without_rendering()
+    ticks = {tick.get_text(): tick.get_position()[0] for tick in figure.axes[0].get_xticklabels()}
+    assert ticks["11:00"] == pytest.approx(date2num(np.datetime64(7200, "s")))
 
 
 def test_large_data_is_a_density_with_bands_as_wide_as_the_errors():

@@ -8,8 +8,8 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from r2frame import R2, ColumnError, DataError
-from tests.frames import accessor, collect
+from r2frame import R2, ColumnError, DataError, DroppedRowsWarning
+from tests.frames import accessor, collect, make
 
 DATA = {
     "price": [2, 0, 4, 1],
@@ -34,9 +34,6 @@ DATA = {
         ({"pred": []}, ValueError, "pred must select at least one column"),
         ({"y": None}, ValueError, "y must select one column"),
         ({"y": ["price"]}, TypeError, "y takes one column name, not a list"),
-        ({"pred": np.ones(4)}, TypeError, "pred must be a column name.* r2frame.score"),
-        ({"pred": pd.Series(range(4))}, TypeError, "pred must be a column name.* not Series"),
-        ({"by": pl.Series(range(4))}, TypeError, "by must be a column name.* not Series"),
         ({"missing": "skip"}, ValueError, "missing must be 'drop' or 'raise', not 'skip'"),
         ({"min_n": -1}, ValueError, "min_n must be at least 0"),
         ({"min_n": 2.5}, TypeError, "min_n must be a whole number"),
@@ -54,6 +51,31 @@ DATA = {
 def test_message(source, arguments, error, message):
     with pytest.raises(error, match=message):
         collect(accessor(source(DATA)).score(**{"y": "price", "pred": "p"} | arguments))
+
+
+@pytest.mark.parametrize("kind", ["arrow", "polars-lazy", "dask", "duckdb"])
+@pytest.mark.parametrize("pred", [np.ones(4), pd.Series(range(4)), pl.Series(range(4)), len])
+def test_only_eager_frames_take_values_for_names(kind, pred):
+    with pytest.raises(TypeError, match="pred must be a column name"):
+        accessor(make(kind, DATA)).score("price", pred)
+
+
+@pytest.mark.parametrize("kind", ["pandas", "polars", "arrow", "reader"])
+@pytest.mark.parametrize("role", ["pred", "weights", "baseline"])
+def test_a_float_warns_of_the_known_targets_that_it_leaves_out(kind, role):
+    data = {"y": [1, 3, None, 9, 7], "p": [1, 2, 0, 0, 0], "gaps": [2, 2, None, None, nan]}
+    arguments = {"y": "y", "pred": "p", role: "gaps"}
+    with pytest.warns(DroppedRowsWarning, match="'gaps' is missing in 2 rows with a known") as seen:
+        found = accessor(make(kind, data)).score(**arguments)
+    assert seen[0].filename == __file__
+    assert found == accessor(make(kind, data)).score(**arguments, missing="drop")
+    assert found == (0 if role == "pred" else 0.5)
+
+
+def test_errors_about_columns_and_data_are_value_errors():
+    for pred in ("absent", np.ones(3)):
+        with pytest.raises(ValueError, match="pred"):
+            pd.DataFrame(DATA).r2.score("price", pred)
 
 
 def test_a_missing_key_or_a_zero_weight_is_not_a_missing_value(source):

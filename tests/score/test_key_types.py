@@ -112,6 +112,57 @@ def test_string_views_inside_a_struct():
     assert_groups(result, [{"a": "a"}, {"a": "b"}])
 
 
+@pytest.mark.parametrize("wrap", [lambda t: {"t": t}, lambda t: [t], lambda t: {"l": [{"t": t}]}])
+def test_nested_times_that_share_a_wall_clock(wrap):
+    instants = pa.array([1729989000, 1729992600], pa.timestamp("s", "Europe/Oslo"))  # both 02:30
+    _, result = score(pa.table, pa.array([wrap(t) for t in instants.to_pylist()]))
+    assert result["n"].to_pylist() == [2, 3]
+
+
+@pytest.mark.parametrize(
+    "levels",
+    [
+        pa.array([{"a": 1, "b": "x"}, {"a": 1, "b": None}, {"a": None, "b": None}, None]),
+        pa.array([[], [1.0], [1.0, None], [nan], [None], None]),
+        pa.array([[("a", 1)], [("a", 2)], None], pa.map_(pa.string(), pa.int8())),
+        pa.array([dict.fromkeys("abcdefghijklmnopqrst", k) for k in range(12)]),
+    ],
+    ids=["struct", "list", "map", "wide"],
+)
+def test_nested_keys_sort_by_their_parts(levels):
+    _, result = score(lambda data: frames.make("reader", data), levels)
+    assert result["n"].to_pylist() == list(range(2, len(levels) + 2))
+
+
+@pytest.mark.parametrize("kind", ["arrow", "reader"])
+def test_bins_from_pandas_in_arrow(kind):
+    frame = pd.DataFrame({"g": pd.cut([25, 5, 5, 25, 25, 99, 99, 99, 99], [0, 10, 20, 30])})
+    table = pa.Table.from_pandas(frame.assign(y=1))
+    result = R2(frames.ALL[kind](table)).score("y", "y", by="g")
+    assert_groups(result, [{"left": 0, "right": 10}, {"left": 20, "right": 30}, None])
+    assert key_type(result) == key_type(table)
+
+
+@pytest.mark.parametrize("wrap", [lambda table: table, pa.Table.to_reader], ids=["table", "reader"])
+def test_ordered_categories_that_differ_by_chunk(wrap):
+    chunks = [
+        pa.DictionaryArray.from_arrays([0, 1, 1, 1], ["low", "high"], ordered=True),
+        pa.DictionaryArray.from_arrays([0, 1, 1, 1, 2], ["low", "mid", "high"], ordered=True),
+    ]
+    source = wrap(pa.table({"g": pa.chunked_array(chunks), "y": range(9)}))
+    assert_groups(R2(source).score("y", "y", by="g"), ["low", "mid", "high"])
+
+
+def test_periods_in_arrow_are_keys_but_not_numbers():
+    table = pa.Table.from_pandas(pd.DataFrame({"g": pd.PeriodIndex(["2020", "2020"], freq="Y")}))
+    marked = pa.field("g", pa.int64(), metadata={"ARROW:extension:name": "pandas.period"})
+    for own in (table, pa.table([[50, 50]], pa.schema([marked]))):
+        r2 = R2(own.append_column("y", [[1, 2]]))
+        assert r2.score("y", "y", by="g")["n"].to_pylist() == [2]
+        with pytest.raises(ColumnError, match=r"'g' has type .*period.*not numbers"):
+            r2.score("y", "g")
+
+
 def test_an_all_null_key(source):
     frame = source({"g": pa.nulls(2), "y": [1, 2]})
     assert_groups(accessor(frame).score("y", "y", by="g"), [None])

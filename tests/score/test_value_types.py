@@ -1,6 +1,7 @@
 """Every type and memory layout that a value column can have."""
 
-from datetime import date
+import random
+from datetime import date, timedelta
 from decimal import Decimal
 from fractions import Fraction
 
@@ -10,7 +11,8 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from r2frame import R2, ColumnError
+import r2frame
+from r2frame import R2, ColumnError, DataError
 from tests import exact
 from tests.frames import accessor, columns, scalar
 
@@ -19,7 +21,7 @@ DECIMALS = [None if y is None else Decimal(y) for y in Y]
 
 
 def assert_scores(frame, y=Y, p=P):
-    exact.assert_close(scalar(accessor(frame).score("y", "p")), exact.r2(y, p))
+    exact.assert_close(scalar(accessor(frame).score("y", "p", missing="drop")), exact.r2(y, p))
 
 
 @pytest.mark.parametrize("kind", ["int8", "uint16", "int32", "uint64", "float32", "bool"])
@@ -42,6 +44,20 @@ def test_decimals_count_as_their_nearest_floats(source, text, kind):
     floats = [t and float(t) for t in text]
     p = [floats[0]] * 5
     assert_scores(source({"y": y, "p": p}), floats, p)
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [pa.decimal32(9, 3), pa.decimal64(18, 7), pa.decimal128(38, 18), pa.decimal256(70, 1)],
+    ids=str,
+)
+def test_decimals_of_every_size_are_rounded_once(kind):
+    draw, limit = random.Random(0), 10**kind.precision
+    counts = [draw.choice([-1, 1]) * draw.getrandbits(draw.randint(1, 130)) for _ in range(40_000)]
+    ties = [(2**53 + odd) * 10**kind.scale + by for odd in (1, 3) for by in (-1, 0, 1)]
+    texts = [f"{count}e-{kind.scale}" for count in counts + ties if abs(count) < limit]
+    table = pa.table({"y": pa.array(map(Decimal, texts), kind), "p": list(map(float, texts))})
+    assert columns(R2(table).report("y", "p"))["ss_res"] == [0]
 
 
 ARROW = {
@@ -122,11 +138,74 @@ def test_an_all_null_column(source):
     ids=["text", "categorical", "date", "list"],
 )
 def test_other_types_are_refused(source, p):
-    with pytest.raises(ColumnError, match=r"'p' has type \w.*not numbers. Convert it with"):
+    with pytest.raises(ColumnError, match=r"'p' has type \w.*not numbers"):
         columns(accessor(source({"y": [1, 2], "p": p})).score("y", ["p"]))
 
 
-@pytest.mark.parametrize("p", [[1, "2"], [1j, 2], pd.to_timedelta([1, 2])], ids=str)
+@pytest.mark.parametrize("p", [[1, "2"], [1j, 2], [1, pd.Timedelta(1)]], ids=str)
 def test_other_pandas_types_are_refused(p):
     with pytest.raises(ColumnError, match="'p' has type"):
         R2(pd.DataFrame({"y": [1, 2], "p": p})).score("y", "p")
+
+
+BYTES = np.array([0, 255, 1, 2, 0], np.uint8)
+BOOL8 = pa.ExtensionArray.from_storage(pa.bool8(), pa.array(BYTES.view(np.int8)))
+BYTES_AS_NUMBERS = pytest.mark.xfail(reason="the engine reads a numpy boolean as its byte")
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [
+        pytest.param(pd.DataFrame({"y": BYTES.view(bool), "p": P}), marks=BYTES_AS_NUMBERS),
+        pd.DataFrame({"y": pd.arrays.BooleanArray(BYTES.view(bool), np.zeros(5, bool)), "p": P}),
+        pa.table({"y": BOOL8, "p": P}),
+    ],
+    ids=["numpy", "masked", "bool8"],
+)
+def test_any_byte_but_zero_is_true(frame):
+    assert_scores(frame, [0, 1, 1, 1, 0])
+    assert columns(R2(frame).score("p", "p", by="y"))["n"] == [2, 3]
+
+
+@pytest.mark.parametrize("number", [10**400, Fraction(10**400), Decimal("sNaN")], ids=type)
+def test_numbers_that_no_float_holds(number):
+    frame = pd.DataFrame({"y": pd.Series([1, 3, number], dtype=object), "p": [1, 2, 3]})
+    with pytest.raises(DataError, match=r"Column 'y' holds .* Replace it with None"):
+        frame.r2.score("y", "p")
+    with pytest.raises(DataError, match="Column 'y_pred' holds"):
+        r2frame.score([1, 2], [1, number])
+    with pytest.raises(ValueError, match="baseline must be finite"):
+        frame.r2.score("p", "p", baseline=number)
+    with pytest.raises(ValueError, match="at_least must be a number"):
+        frame.r2.check("p", "p", at_least=number)
+    frame.loc[2, "y"] = None
+    assert frame.r2.score("y", "p") == 0.5
+
+
+def durations(seconds, unit):
+    return pa.array(seconds, pa.duration("s")).cast(pa.duration(unit))
+
+
+@pytest.mark.parametrize(("y", "p"), [("s", "ns"), ("us", "ms")])
+def test_durations_are_seconds(source, y, p):
+    frame = source({"y": durations(Y, y), "p": durations(P, p)})
+    found = columns(accessor(frame).report("y", "p", baseline=timedelta(seconds=2)))
+    assert (found["ss_res"], found["ss_tot"], found["n_dropped"]) == ([6], [41], [1])
+
+
+def test_the_unit_of_durations_changes_no_bit():
+    y, p = np.random.default_rng(0).integers(-(10**12), 10**12, (2, 50)).astype("m8[ms]")
+    y[:9] //= 10**10
+    forms = [y.astype("m8[ns]"), y.astype("m8[us]"), y.tolist(), list(y), pl.Series(y), pa.array(y)]
+    assert {r2frame.score(form, y) for form in forms} == {1}
+    assert {pd.DataFrame({"y": y}).r2.report("y", f).ss_res[0] for f in (forms[0], forms[1])} == {0}
+    assert len({r2frame.score(form, p) for form in forms}) == 1
+    exact.assert_close(r2frame.score(y, p), exact.r2(*(v.astype(int).tolist() for v in (y, p))))
+
+
+def test_lists_of_durations_keep_their_units():
+    y = [np.timedelta64(1, "m"), np.timedelta64(180, "s"), np.timedelta64("NaT", "s"), None]
+    assert r2frame.score(y, [np.timedelta64(k * 60_000, "ms") for k in (1, 2, 3, 4)]) == 0.5
+    assert r2frame.score(np.array([1, 3], "m8[h]"), [3600, 7200]) == 0.5
+    with pytest.raises(ValueError, match="y_true must be in a unit from"):
+        r2frame.score(np.array([1, 3], "m8[M]"), [1, 2])

@@ -145,6 +145,15 @@ def test_times_that_span_all_of_their_type(eager):
         ("48h", 2),
         ("2880m", 2),
         ("2d1s", 3),
+        ("3D", 3),
+        ("D", 1),
+        ("2880min", 2),
+        ("47h 60min", 2),
+        ("172800001ms", 3),
+        (pd.offsets.Day(3), 3),
+        (pd.offsets.Day(), 1),
+        (pd.offsets.Minute(2881), 3),
+        (pd.offsets.Week(), 7),
         ("1.5d", 2),
         ("99999999999999w", 99),
         (pd.Timedelta(days=2, nanoseconds=1), 3),
@@ -158,11 +167,42 @@ def test_ways_to_write_a_window(window, days):
     assert_scores(found, brute_force(TIMED, timedelta(days=days), "t"))
 
 
-@pytest.mark.parametrize("convert", [float, lambda day: -day / 7, "a long prefix, {:03}".format])
+@pytest.mark.parametrize("convert", [float, lambda day: -day / 7, lambda day: day % 2 == 0])
 def test_rows_may_be_ordered_by_anything_that_sorts(eager, convert):
     data = TIMED | {"k": [None if day is None else convert(day + 2) for day in DAYS]}
     found = accessor(eager(data)).rolling("y", "a", window=3, order_by="k")
     assert_scores(found, brute_force(data, 3, "k"))
+
+
+@pytest.mark.parametrize(
+    "window",
+    [
+        "1mo",
+        "3M",
+        "ME",
+        "2MS",
+        "1 month",
+        "1q",
+        "1Y",
+        pd.offsets.MonthEnd(),
+        pd.DateOffset(months=1),
+    ],
+    ids=str,
+)
+def test_months_are_refused_by_name(window):
+    with pytest.raises(ValueError, match="months, quarters and years vary"):
+        make("pandas", TIMED | {"t": STAMPS}).r2.rolling("y", "a", window=window, order_by="t")
+
+
+@pytest.mark.parametrize("kind", [pa.date32(), pa.date64()], ids=str)
+def test_a_window_finer_than_the_times_is_refused(kind):
+    r2 = accessor(
+        make("arrow", TIMED | {"t": pa.array(DAYS, pa.int32()).cast("date32").cast(kind)})
+    )
+    with pytest.raises(ValueError, match=r"'3m' is finer than column 't'.* at least '1D'"):
+        r2.rolling("y", "a", window="3m", order_by="t")
+    found = r2.rolling("y", "a", window="1D", order_by="t")
+    assert_scores(found, brute_force(TIMED, timedelta(days=1), "t"))
 
 
 def test_the_result_is_named_and_aligned():
@@ -218,7 +258,7 @@ def test_large_input_on_threads(monkeypatch, window, shuffled):
         ({"window": 0}, ValueError, "window"),
         ({"window": 2.5}, TypeError, "window"),
         ({"window": True}, TypeError, "window"),
-        *(({"window": w, "order_by": "t"}, ValueError, "window") for w in ("", "1mo", "5ms", "0d")),
+        *(({"window": w, "order_by": "t"}, ValueError, "window") for w in ("", "5 x", "-1d", "0d")),
         ({"window": timedelta(-1), "order_by": "t"}, ValueError, "window"),
         ({"window": np.timedelta64(1, "M"), "order_by": "t"}, ValueError, "window"),
         ({"window": np.timedelta64("NaT", "s"), "order_by": "t"}, ValueError, "window"),

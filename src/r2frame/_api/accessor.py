@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar, Unpack, overload
 
 from r2frame._api import hints
 from r2frame._api.fit import Fit
-from r2frame._api.hints import Adjust, Column, Columns, Missing, Window
+from r2frame._api.hints import Adjust, Column, Columns, Constant, Missing, Predictions, Window
 from r2frame._api.plot import Plot
 from r2frame._hosts import open_source
 from r2frame._verbs.check import check
@@ -74,16 +74,16 @@ class R2(Generic[FrameT]):
 
     # fmt: off
     @overload
-    def score(self: R2[hints.Lazy], y: Column, pred: Columns, *, by: Columns | None = ...,
+    def score(self: R2[hints.Lazy], y: Column, pred: Predictions, *, by: Columns | None = ...,
               **options: Unpack[hints.ScoreOptions]) -> FrameT: ...
     @overload
-    def score(self, y: Column, pred: list[Any] | hints.PolarsSelector, *, by: Columns | None = ...,
-              **options: Unpack[hints.ScoreOptions]) -> FrameT: ...
+    def score(self, y: Column, pred: hints.Models | hints.PolarsSelector, *,
+              by: Columns | None = ..., **options: Unpack[hints.ScoreOptions]) -> FrameT: ...
     @overload
     def score(self, y: Column, pred: Column, *, by: None = ...,
               **options: Unpack[hints.ScoreOptions]) -> float: ...
     @overload
-    def score(self, y: Column, pred: Column, *, by: hints.CommonKeys,
+    def score(self, y: Column, pred: Column, *, by: hints.CommonKeys | hints.Computed,
               **options: Unpack[hints.ScoreOptions]) -> FrameT: ...
     @overload
     def score(self, y: Column, pred: Column, *, by: hints.CommonKeys | None,
@@ -95,12 +95,12 @@ class R2(Generic[FrameT]):
     def score(
         self,
         y: Column,
-        pred: Columns,
+        pred: Predictions,
         *,
         by: Columns | None = None,
         weights: Column | None = None,
-        baseline: float | Column | None = None,
-        missing: Missing = "drop",
+        baseline: Constant | Column | None = None,
+        missing: Missing | None = None,
         min_n: int = 2,
     ) -> Any:
         """R² = 1 - SSres / SStot: 1 is perfect, 0 is no better than the mean, and less is worse.
@@ -110,12 +110,15 @@ class R2(Generic[FrameT]):
         A score is undefined (NaN or null) with too few rows, an infinity or a constant target.
 
         Args:
-            y: The observed values: a column name or a polars expression.
-            pred: The predictions, likewise. A list scores several models on the same rows.
+            y: The observed values: a column name or an expression. An eager frame also takes a
+                Series or an array, and a pandas frame a function of itself.
+            pred: The predictions, likewise. A list, or a dict from names to predictions, scores
+                several models on the same rows.
             by: A key or a list of keys, for one score per group.
             weights: A column of weights. Rows of weight 0 are dropped.
             baseline: A number or a column to score against, in place of the mean of `y`.
             missing: Whether to "drop" rows with a missing value or to "raise" a `DataError`.
+                By default they are dropped, and a float warns if any of them has a known `y`.
             min_n: The fewest rows that give a score.
 
         >>> df = pd.DataFrame({"g": [*"aaabbb"], "y": [1, 2, 4, 2, 5, 8], "p": [1, 2, 3, 3, 5, 6]})
@@ -140,11 +143,11 @@ class R2(Generic[FrameT]):
     def report(
         self,
         y: Column,
-        pred: Columns,
+        pred: Predictions,
         *,
         by: Columns | None = None,
         weights: Column | None = None,
-        baseline: float | Column | None = None,
+        baseline: Constant | Column | None = None,
         missing: Missing = "drop",
         min_n: int = 2,
         n_features: int | None = None,
@@ -191,7 +194,7 @@ class R2(Generic[FrameT]):
     def pooled(
         self,
         y: Column,
-        pred: Columns,
+        pred: Predictions,
         *,
         by: Columns | None = None,
         weights: Column | None = None,
@@ -218,11 +221,11 @@ class R2(Generic[FrameT]):
     def compare(
         self,
         y: Column,
-        preds: Columns,
+        preds: Predictions,
         *,
         by: Columns | None = None,
         weights: Column | None = None,
-        baseline: float | Column | None = None,
+        baseline: Constant | Column | None = None,
         missing: Missing = "drop",
         min_n: int = 2,
         reference: Column | None = None,
@@ -269,12 +272,12 @@ class R2(Generic[FrameT]):
     def check(
         self,
         y: Column,
-        pred: Columns,
+        pred: Predictions,
         *,
         at_least: float,
         by: Columns | None = None,
         weights: Column | None = None,
-        baseline: float | Column | None = None,
+        baseline: Constant | Column | None = None,
         missing: Missing = "drop",
         min_n: int = 2,
         max_missing: float = 0.0,
@@ -334,14 +337,14 @@ class R2(Generic[FrameT]):
         order_by: Column | None = None,
         by: Columns | None = None,
         weights: Column | None = None,
-        baseline: float | Column | None = None,
+        baseline: Constant | Column | None = None,
         missing: Missing = "drop",
         min_n: int | None = None,
     ) -> Any:
         """R² over a moving window: a Series `rolling_r2`, aligned with an eager frame's rows.
 
         Args:
-            window: A number of rows; a `timedelta` or a span such as "7d" (s, m, h, d, w) that
+            window: A number of rows; a `timedelta` or a span such as "7d" or "90min" that
                 ends at each row's `order_by`; or None for all rows so far.
             order_by: The column that orders each group's rows. Without it, the frame's order.
             min_n: The fewest rows that give a score: by default a window of rows in full, else 2.
@@ -411,7 +414,7 @@ if TYPE_CHECKING:
         """Of a groupby, where a score is never a float."""
 
         def score(  # type: ignore[override]
-            self, y: Column, pred: Columns, **options: Unpack[hints.ScoreOptions]
+            self, y: Column, pred: Predictions, **options: Unpack[hints.ScoreOptions]
         ) -> FrameT: ...
 
     class ArrowR2(R2[pa.Table], Generic[StreamT]):
@@ -423,7 +426,7 @@ if TYPE_CHECKING:
         def score(self, y: Column, pred: Column, *, by: None = ...,
                   **options: Unpack[hints.ScoreOptions]) -> float: ...
         @overload
-        def score(self, y: Column, pred: Columns, *, by: Columns | None = ...,
+        def score(self, y: Column, pred: Predictions, *, by: Columns | None = ...,
                   **options: Unpack[hints.ScoreOptions]) -> pa.Table: ...
         def score(self, *arguments: Any, **options: Any) -> Any: ...
         # fmt: on
@@ -431,7 +434,7 @@ if TYPE_CHECKING:
         def check(
             self,
             y: Column,
-            pred: Columns,
+            pred: Predictions,
             *,
             at_least: float,
             **options: Unpack[hints.CheckOptions],

@@ -3,11 +3,12 @@
 An argument's type never names a frame library: where that library is not installed, the name
 would mean `Any` and its overload would match everything. Each protocol here asks for a method
 that only one kind of object has. Return types may name a library, which is then in use.
+A pandas Series has every attribute, so only a signature that differs from its own excludes it.
 """
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from datetime import timedelta
-from typing import Any, Literal, Protocol, TypeAlias, TypedDict
+from typing import Any, Literal, Protocol, SupportsFloat, TypeAlias, TypedDict
 
 import numpy as np
 
@@ -43,6 +44,7 @@ class PolarsGroupBy(Protocol):
 class PolarsExpression(Protocol):
     @property
     def over(self) -> _Method: ...
+    def shift(self, *, n: int) -> Any: ...
 
 
 class PolarsSelector(PolarsExpression, Protocol):
@@ -74,14 +76,50 @@ class Values(Protocol):
     def __len__(self) -> int: ...
 
 
+class Weights(Protocol):
+    """A list or an array of numbers."""
+
+    def __iter__(self) -> Iterator[SupportsFloat]: ...
+
+
+class ArrayLike(Protocol):
+    """A Series, an Index or a numpy array."""
+
+    @property
+    def shape(self) -> tuple[Any, ...]: ...
+    @property
+    def dtype(self) -> Any: ...
+
+
+class PandasIndex(ArrayLike, Protocol):
+    @property
+    def get_loc(self) -> _Method: ...
+    def copy(self, *, name: Any) -> Any: ...
+
+
+class PandasExpression(Protocol):
+    @property
+    def str(self) -> Any: ...
+    def __invert__(self) -> Any: ...
+
+
+class PandasOffset(Protocol):
+    @property
+    def freqstr(self) -> str: ...
+
+
 Lazy: TypeAlias = PolarsLazyFrame | DaskFrame
-Column: TypeAlias = Hashable | PolarsExpression
+Constant: TypeAlias = float | timedelta | np.timedelta64
+Computed: TypeAlias = PolarsExpression | PandasExpression | ArrayLike | Callable[[Any], Any]
+Column: TypeAlias = Hashable | Computed
 Columns: TypeAlias = Column | list[Any]
+Models: TypeAlias = list[Any] | dict[Any, Any] | PandasIndex
+Predictions: TypeAlias = Column | Models
 CommonKeys: TypeAlias = str | int | tuple[Any, ...] | list[Any] | PolarsExpression
 """Unlike `Hashable`, these exclude None."""
 Missing: TypeAlias = Literal["drop", "raise"]
 Adjust: TypeAlias = Literal["holm", "fdr"] | None
-Window: TypeAlias = int | timedelta | np.timedelta64 | str | None
+Window: TypeAlias = int | timedelta | np.timedelta64 | PandasOffset | str | None
 
 
 # The overloads' shorthand for the keywords that do not decide the result's type.
@@ -90,15 +128,22 @@ class RowOptions(TypedDict, total=False):
     missing: Missing
 
 
+class ArrayOptions(TypedDict, total=False):
+    weights: Values | None
+    sample_weight: Values | None
+    baseline: Constant | Values | None
+    missing: Missing | None
+
+
 class ScoreOptions(RowOptions, total=False):
-    baseline: float | Column | None
+    baseline: Constant | Column | None
     min_n: int
 
 
 class RollingOptions(RowOptions, total=False):
     order_by: Column | None
     by: Columns | None
-    baseline: float | Column | None
+    baseline: Constant | Column | None
     min_n: int | None
 
 

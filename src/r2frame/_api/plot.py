@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from r2frame._api.hints import Adjust, Column, Columns, Missing
+from r2frame._api.hints import Adjust, Column, Columns, Constant, Missing, Predictions
 from r2frame._verbs.source import Source
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ class Plot:
         x: Column | None = None,
         by: Columns | None = None,
         weights: Column | None = None,
-        baseline: float | Column | None = None,
+        baseline: Constant | Column | None = None,
         missing: Missing = "drop",
         min_n: int = 2,
     ) -> Figure:
@@ -61,11 +61,11 @@ class Plot:
     def segments(
         self,
         y: Column,
-        pred: Columns,
+        pred: Predictions,
         *,
         by: Columns | None = None,
         weights: Column | None = None,
-        baseline: float | Column | None = None,
+        baseline: Constant | Column | None = None,
         missing: Missing = "drop",
         min_n: int = 2,
         cluster: Column | None = None,
@@ -97,11 +97,11 @@ class Plot:
     def compare(
         self,
         y: Column,
-        preds: Columns,
+        preds: Predictions,
         *,
         by: Columns | None = None,
         weights: Column | None = None,
-        baseline: float | Column | None = None,
+        baseline: Constant | Column | None = None,
         missing: Missing = "drop",
         min_n: int = 2,
         reference: Column | None = None,

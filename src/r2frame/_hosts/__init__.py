@@ -30,6 +30,8 @@ def open_source(source: Any, progress: bool = False) -> Source:
         from r2frame._hosts.dask import DaskSource
 
         return DaskSource(source)
+    if isinstance(source, Source):
+        return source
     if is_a(source, "polars.lazyframe.group_by", "LazyGroupBy"):
         raise TypeError("A lazy group_by hides its keys. Use frame.r2.score(..., by=keys) instead.")
 

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Hashable
 from decimal import Decimal
+from itertools import combinations
 from numbers import Integral, Real
 from typing import Any
 
@@ -13,22 +14,38 @@ from r2frame._engine.data.columns import Column, from_numpy
 from r2frame._engine.machine.jit import Array
 from r2frame._hosts import is_a
 from r2frame._hosts.arrow.host import ARROW, ArrowHost
+from r2frame._hosts.arrow.numbers import in_units
 from r2frame._hosts.messages import not_numbers
+from r2frame._verbs.arguments import SECOND, Duration, counted, nanoseconds, quotient
 from r2frame._verbs.source import Host, Selection, Source
 from r2frame.errors import ColumnError, DataError
 
-_NAMES = {"y": "y_true", "pred": "y_pred"}
 _NUMBERS = (float, int, Real, Decimal, np.bool_)
+_REMEDIES = {
+    **dict.fromkeys(["text", "categories"], "np.array({1}, dtype=object).astype(float)"),
+    **dict.fromkeys(["times", "zoned times"], "np.asarray({1}, 'M8[us]') - np.datetime64(0, 's')"),
+    "durations": "np.asarray({1}, 'm8[ns]')",
+}
 
 
-def objects_as_numbers(objects: Array, missing: Array) -> Column | None:
-    """Python numbers, as integers if they all are and fit. None if any is not a number."""
-    present = objects[~missing]
-    kinds = set(map(type, present))
-    if not all(issubclass(kind, _NUMBERS) for kind in kinds):
+def _from_objects(objects: Array, name: Hashable) -> Column | None:
+    pandas = sys.modules.get("pandas")
+    gaps = {type(getattr(pandas, gap, None)) for gap in ("NA", "NaT")} | {type(None)}
+    kinds = set(map(type, objects))
+    if not all(issubclass(kind, _NUMBERS) or issubclass(kind, Duration) for kind in kinds - gaps):
         return None
+    missing = np.zeros(len(objects), np.bool_)
+    if kinds & gaps:
+        missing = np.fromiter(map(gaps.__contains__, map(type, objects)), np.bool_, len(objects))
+    if kinds - gaps != {float}:  # a NaN among integers or durations
+        missing[~missing] = objects[~missing] != objects[~missing]
+    present = objects[~missing]
     dtype: type = np.float64
-    if any(issubclass(kind, Integral) for kind in kinds):
+    if any(issubclass(kind, Duration) for kind in kinds):
+        if not all(isinstance(one, Duration) for one in present):
+            return None
+        present = np.array([quotient(nanoseconds(name, one), SECOND) for one in present])
+    elif any(issubclass(kind, Integral) for kind in kinds):
         floats = present.astype(np.float64)
         if np.abs(floats).max(initial=0) >= 2**53 and (floats == np.floor(floats)).all():
             low, high = min(present), max(present)
@@ -41,28 +58,49 @@ def objects_as_numbers(objects: Array, missing: Array) -> Column | None:
     return from_numpy(values, missing)
 
 
-def _not_numbers(name: Hashable, kind: object) -> ColumnError:
-    return not_numbers(name, kind, f"np.asarray({name}, dtype=float)")
+def objects_as_numbers(objects: Array, name: Hashable) -> Column | None:
+    """Python numbers, as integers if they all are and fit, or durations. None for anything else."""
+    try:
+        return _from_objects(objects, name)
+    except ArithmeticError:
+        raise DataError(
+            f"Column {name!r} holds a number that float64 cannot: one beyond 1e308, or a "
+            "signalling NaN. Replace it with None."
+        ) from None
 
 
-def _from_sequence(values: Any, name: Hashable) -> Column:
-    if isinstance(values, str | bytes | dict | set) or not hasattr(values, "__len__"):
-        raise TypeError(f"{name} must be a list, array or Series, not {type(values).__name__}.")
-    # numpy would round a list's large integers on meeting a float.
-    array = np.asarray(values, object if isinstance(values, list | tuple) else None)
-    if array.ndim != 1:
+def numpy_durations(durations: Array, name: Hashable) -> Column:
+    tick = nanoseconds(name, np.ones(1, np.int64).astype(durations.dtype)[0])
+    if (tick < SECOND and SECOND % tick) or (tick > SECOND and tick % SECOND):  # such as m8[7ms]
+        durations, tick = durations.astype("m8[ns]"), 1
+    return in_units(durations.astype(np.int64), tick, SECOND, np.isnat(durations))
+
+
+def one_dimensional(name: str, array: Array) -> Array:
+    """A column vector counts as one, as models often predict those."""
+    if array.shape[1:] not in ((), (1,)) or not array.ndim:
         raise ValueError(f"{name} must be one-dimensional, but has shape {array.shape}.")
-    masked = np.ma.getmaskarray(values) if isinstance(values, np.ma.MaskedArray) else None
-    if array.dtype.kind in "fiub":
-        return from_numpy(array, masked)
+    return np.asanyarray(array.A if isinstance(array, np.matrix) else array).reshape(-1)
+
+
+def _arrow_type(array: Array) -> pa.DataType:
+    try:
+        return pa.array(array[:100], from_pandas=True).type
+    except pa.ArrowException:
+        return pa.null()
+
+
+def _from_numpy(array: Array, name: str) -> Column:
+    masked, array = np.ma.getmask(array), np.ma.getdata(array)
     column = None
-    if array.dtype.kind == "O":
-        na = getattr(sys.modules.get("pandas"), "NA", None)
-        gaps = (v is None or v is na or (isinstance(v, _NUMBERS) and v != v) for v in array)
-        missing = np.fromiter(gaps, np.bool_, len(array))
-        column = objects_as_numbers(array, missing if masked is None else missing | masked)
+    if array.dtype.kind in "fiub":
+        column = from_numpy(array, masked if isinstance(masked, np.ndarray) else None)
+    elif array.dtype.kind == "m":
+        column = numpy_durations(np.where(masked, np.array("NaT", array.dtype), array), name)
+    elif array.dtype.kind == "O":
+        column = objects_as_numbers(np.where(masked, np.array(None), array), name)
     if column is None:
-        raise _not_numbers(name, array.dtype)
+        raise not_numbers(name, array.dtype, _arrow_type(array), _REMEDIES)
     return column
 
 
@@ -83,15 +121,59 @@ def _in_host(values: Any) -> tuple[Host, Any] | None:
     return None
 
 
-def _column(values: Any, name: Hashable) -> Column:
-    found = _in_host(values)
-    if found is None:
-        return _from_sequence(values, name)
-    host, series = found
-    try:
-        return host.values(series, name)
-    except ColumnError:  # its advice is about a frame
-        raise _not_numbers(name, series.type if host is ARROW else series.dtype) from None
+def _columns(values: Any, name: str) -> list[Column]:
+    """One for each output."""
+    if is_a(values, "pandas", "DataFrame"):
+        return [_columns(series, name)[0] for _, series in values.items()]
+    if is_a(values, "polars", "DataFrame") or isinstance(values, pa.Table):
+        parts = values.columns if isinstance(values, pa.Table) else values.get_columns()
+        return [_columns(series, name)[0] for series in parts]
+    if found := _in_host(values):
+        host, series = found
+        try:
+            return [host.values(series, name)]
+        except ColumnError:  # its advice is about a frame
+            kind = host.arrow_type(series)
+            raise not_numbers(name, getattr(series, "dtype", kind), kind, _REMEDIES) from None
+    if isinstance(values, str | bytes | dict | set) or not hasattr(values, "__len__"):
+        raise TypeError(f"{name} must be a list, array or Series, not {type(values).__name__}.")
+    # numpy would round a list's large integers on meeting a float.
+    array = np.asarray(values, object if isinstance(values, list | tuple) else None)
+    if (
+        isinstance(values, list | tuple)
+        and array.ndim == 2
+        and np.asarray(values[0]).dtype.kind == "m"
+    ):
+        array = np.asarray(values)  # as objects, rows of nanoseconds become bare integers
+    array = values if isinstance(values, np.ma.MaskedArray) else array
+    if array.ndim not in (1, 2):
+        raise ValueError(f"{name} must have one or two dimensions, but has shape {array.shape}.")
+    return [_from_numpy(part, name) for part in (array.T if array.ndim == 2 else [array])]
+
+
+def _labels(values: Any) -> list[Any]:
+    """The index of each axis, or None."""
+    if is_a(values, "xarray", "DataArray"):
+        return [values.indexes.get(dimension) for dimension in values.dims]
+    is_pandas = is_a(values, "pandas", "Series") or is_a(values, "pandas", "DataFrame")
+    return list(values.axes) if is_pandas else []
+
+
+def _refuse_misaligned(arrays: dict[str, Any]) -> None:
+    """Labels that differ say that positions do not pair up. A frame's outputs may be renamed."""
+    for (first, one), (second, other) in combinations(arrays.items(), 2):
+        dims = [
+            getattr(own, "dims", ()) for own in (one, other) if is_a(own, "xarray", "DataArray")
+        ]
+        differ = len(dims) == 2 and dims[0] != dims[1] and set(dims[0]) == set(dims[1])
+        for axis, (ours, theirs) in enumerate(zip(_labels(one), _labels(other), strict=False)):
+            if ours is not None and theirs is not None and not ours.equals(theirs):
+                differ |= not axis or bool(dims) or set(ours) == set(theirs)
+        if differ:
+            raise DataError(
+                f"{first} and {second} have different indexes. Align them, or pass "
+                ".to_numpy() to pair them by position."
+            )
 
 
 class _ColumnHost(ArrowHost):
@@ -100,31 +182,27 @@ class _ColumnHost(ArrowHost):
 
 
 class ArraySource(Source):
-    """Its selectors are the arrays themselves, each wrapped in a tuple."""
+    """One output's columns, by the names of their arguments."""
 
     host = _ColumnHost()
 
+    def __init__(self, columns: dict[str, Column]) -> None:
+        self.original = columns
+
     def select(self, selectors: dict[str, list[Any]]) -> Selection:
-        arrays = {_NAMES.get(role, role): own[0][0] for role, own in selectors.items() if own}
-        columns = {name: _column(values, name) for name, values in arrays.items()}
-        lengths = {name: len(column) for name, column in columns.items()}
-        if len(set(lengths.values())) > 1:
-            listed = ", ".join(f"{name} has {rows:,}" for name, rows in lengths.items())
-            raise DataError(f"The inputs must have equal lengths, but {listed}.")
-        indexed = [
-            (name, values.index)
-            for name, values in arrays.items()
-            if is_a(values, "pandas", "Series")
-        ]
-        for name, index in indexed[1:]:
-            if not index.equals(indexed[0][1]):
-                raise DataError(
-                    f"{indexed[0][0]} and {name} have different indexes. Align them, or pass "
-                    ".to_numpy() to pair them by position."
-                )
-        names: dict[str, list[Any]] = {
-            role: [_NAMES.get(role, role)] * len(own) for role, own in selectors.items()
-        }
-        return Selection(
-            self.host, names, {r: [columns[n] for n in own] for r, own in names.items()}
-        )
+        batch = {role: [self.original[name] for name in own] for role, own in selectors.items()}
+        return Selection(self.host, selectors, batch)
+
+
+def open_outputs(arrays: dict[str, Any], weights: str) -> list[ArraySource]:
+    """A source for each output of `y_true`. They share the array that `weights` names."""
+    columns = {name: _columns(values, name) for name, values in arrays.items()}
+    count = len(columns["y_true"])
+    for name, own in columns.items():
+        if len(own) != (wanted := 1 if name == weights else count) or not own:
+            raise DataError(f"{name} has {counted(len(own), 'column')}, but needs {wanted or 1}.")
+    _refuse_misaligned(arrays)
+    return [
+        ArraySource({name: own[at % len(own)] for name, own in columns.items()})
+        for at in range(count)
+    ]

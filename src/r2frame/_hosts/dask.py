@@ -9,11 +9,13 @@ from uuid import uuid4
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from r2frame._engine.machine.threads import single_threaded
-from r2frame._hosts.pandas.frames import select_from
+from r2frame._hosts.pandas.buckets import fixed
+from r2frame._hosts.pandas.frames import PandasSelectors, PandasSource, grouped_values, listed
 from r2frame._hosts.pandas.host import PANDAS
-from r2frame._verbs.source import Batch, Selection, Source, State, Table
+from r2frame._verbs.source import Batch, Selection, State, Table
 
 
 class _Task:
@@ -38,7 +40,7 @@ def _boxed(state: Any) -> pd.Series:
 
 
 def _chunk(selectors: dict[str, list[Any]], step: Callable[[Batch], Any], part: Any) -> Any:
-    return _boxed(step(select_from(part, selectors).sample)).to_frame()
+    return _boxed(step(PandasSource(part).select(selectors).sample)).to_frame()
 
 
 def _combine(merge: Callable[[Sequence[Any]], Any], boxes: Any) -> Any:
@@ -76,49 +78,41 @@ class _Partitions(Selection):
         return self._reduction(step, merge, lambda box: PANDAS.frame(finish(box.iloc[0, 0])), meta)
 
 
-def _clock_changes(zone: Any) -> list[int]:
-    """The nanoseconds by which a zone's midnights have moved against each other."""
-    instants = pd.date_range("1980", "2040", freq="MS", tz="UTC").as_unit("ns")
-    offsets = instants.tz_convert(zone).tz_localize(None) - instants.tz_localize(None)
-    return [change.value for change in (offsets - offsets[0]).unique()]
-
-
-def _refuse_shifting_buckets(grouper: Any, times: Any) -> None:
-    """Buckets that start at the earliest time would start elsewhere in each partition."""
-    step = grouper.freq
-    try:
-        nanoseconds = step.nanos
-    except ValueError:  # weeks, months and other calendar steps
-        fixed = step.n == 1
-    else:
-        gaps = [pd.Timedelta(days=1).value]
-        if step.rule_code != "D" and (zone := getattr(times.dt, "tz", None)) is not None:
-            gaps += _clock_changes(zone)
-        any_midnight_will_do = all(gap % nanoseconds == 0 for gap in gaps)
-        origin = grouper.origin
-        anchored = (origin == "epoch" or isinstance(origin, pd.Timestamp)) and step.rule_code != "D"
-        fixed = anchored or (any_midnight_will_do and origin not in ("start", "end"))
-    if not fixed:
-        raise ValueError(
-            f"by: buckets of {step.freqstr!r} depend on each partition's first time. Use a single "
-            "calendar unit or hours with origin='epoch', or add the bucket as a column."
-        )
-
-
-class DaskSource(Source):
-    host, lazy, in_memory = PANDAS, True, False
+class DaskSource(PandasSelectors):
+    lazy, in_memory = True, False
 
     def __init__(self, frame: dd.DataFrame) -> None:
-        self.original = frame
+        self.original, self.rows = frame, frame._meta
+
+    def _alike_in_partitions(self, role: str, selector: Any) -> Any:
+        if not isinstance(selector, pd.Grouper) or (step := vars(selector)["freq"]) is None:
+            return selector
+        if grouper := fixed(selector, grouped_values(self.rows, role, selector)[1]):
+            return grouper
+        raise ValueError(
+            f"{role}: buckets of {step.freqstr!r} depend on each partition's first time. "
+            "Add the bucket as a column, as with .dt.floor(). Times, unlike durations, also take "
+            "a single calendar unit, or hours with origin='epoch'."
+        )
+
+    def _typed(self, empty: Any) -> Any:
+        """Objects can be text, numbers or dates, which only their values tell."""
+        if empty.dtype == np.object_ and empty.name in self.rows:
+            for part in self.original[empty.name].dropna().partitions:
+                if len(first := part.map_partitions(pd.Series.head, meta=empty).compute()):
+                    if pa.types.is_date(PANDAS.arrow_type(first)):
+                        return empty.astype("M8[s]")
+                    return empty if PANDAS.is_text(first) else empty.astype(float)
+        return empty
 
     def select(self, selectors: dict[str, list[Any]]) -> Selection:
-        frame, labels = self.original, []
-        empty = select_from(frame._meta, selectors)
-        for role, own in selectors.items():
-            for selector, values in zip(own, empty.sample[role], strict=True):
-                is_grouper = isinstance(selector, pd.Grouper)
-                if is_grouper and selector.freq is not None:
-                    _refuse_shifting_buckets(selector, values)
-                labels.append(selector.key if is_grouper else selector)
+        frame, empty = self.original, super().select(selectors)
+        if "x" in selectors:
+            empty.sample["x"] = list(map(self._typed, empty.sample["x"]))
+        selectors = {
+            role: [self._alike_in_partitions(role, one) for one in listed(self.rows, own)]
+            for role, own in selectors.items()
+        }
+        labels = [name for own in empty.names.values() for name in own]
         needed = frame[[column for column in frame.columns if column in labels]]
         return _Partitions(PANDAS, empty.names, empty.sample, needed, selectors)

@@ -4,6 +4,8 @@ from collections.abc import Hashable, Iterable
 from difflib import get_close_matches
 from typing import Any
 
+import pyarrow as pa
+
 from r2frame.errors import ColumnError
 
 _LISTED = 12
@@ -29,8 +31,31 @@ def duplicated(role: str, name: Hashable) -> ColumnError:
     )
 
 
-def not_numbers(name: Hashable, kind: object, cast: str) -> ColumnError:
-    return ColumnError(f"Column {name!r} has type {kind}, not numbers. Convert it with {cast}.")
+def _holds(kind: pa.DataType) -> str:
+    """A key of `Host.remedies`."""
+    encoded = pa.types.is_dictionary(kind)
+    kind = kind.value_type if encoded else kind
+    if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
+        return "zoned times" if getattr(kind, "tz", None) else "times"
+    if pa.types.is_duration(kind):
+        return "durations"
+    if pa.types.is_time(kind):
+        return "times of day"
+    if getattr(kind, "extension_name", None) == "pandas.period":
+        return "periods"
+    is_number = pa.types.is_primitive(kind) and not pa.types.is_temporal(kind)
+    if is_number or kind in (pa.string(), pa.large_string(), pa.string_view()):
+        return "categories" if encoded else "text"
+    return "other"
+
+
+def not_numbers(
+    name: Hashable, shown: object, kind: pa.DataType, remedies: dict[str, str]
+) -> ColumnError:
+    advice = "Choose a column of numbers or durations."
+    if remedy := remedies.get(_holds(kind)):
+        advice = f"Convert it with {remedy.format(repr(name), name)}."
+    return ColumnError(f"Column {name!r} has type {shown}, not numbers. {advice}")
 
 
 def not_groupable(name: Hashable, kind: object) -> ColumnError:
@@ -39,11 +64,16 @@ def not_groupable(name: Hashable, kind: object) -> ColumnError:
     )
 
 
+def unnamed(role: str, at: int, count: int) -> str:
+    """The name of values that have none."""
+    return f"key_{at}" if role == "by" else role if count == 1 else f"{role}_{at}"
+
+
 def not_a_name(role: str, selector: Any, wanted: str = "a column name") -> TypeError:
     kind = type(selector).__name__
     message = f"{role} must be {wanted}, not {kind}."
     if isinstance(selector, tuple | set):
         message += " For several columns, pass a list."
     elif hasattr(selector, "__len__") and kind != "Expr":
-        message += " Pass the column's name; for arrays outside a frame, use r2frame.score."
+        message += " Add it to the frame as a column; for arrays alone, use r2frame.score."
     return TypeError(message)

@@ -1,5 +1,6 @@
 """`plot.fit`: the distances to the predictions beside the distances to the mean."""
 
+from datetime import tzinfo
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,7 @@ from r2frame._plot.canvas import (
     label,
     new_figure,
 )
-from r2frame._plot.points import BASELINE, PANEL, PRED, SAMPLE, WEIGHT, Sampler, X, Y, ticks_a_day
+from r2frame._plot.points import BASELINE, PANEL, PRED, SAMPLE, WEIGHT, Sampler, X, Y, time_zone
 from r2frame._verbs.arguments import counted
 from r2frame._verbs.check import require_repeatable
 from r2frame._verbs.query import bind
@@ -76,12 +77,12 @@ def _draw_density(pair: list[Axes], points: Array) -> None:
         axes.set(xlim=across[[0, -1]], ylim=up[[0, -1]])
 
 
-def _draw_pair(pair: list[Axes], points: Array, times: bool) -> None:
-    if times:
+def _draw_pair(pair: list[Axes], points: Array, zone: tzinfo | None) -> None:
+    if zone:
         points[:, X] += date2num(np.datetime64("1970-01-01"))  # type: ignore[no-untyped-call]
-        dates = AutoDateLocator(minticks=3, maxticks=7)  # type: ignore[no-untyped-call]
+        dates = AutoDateLocator(zone, minticks=3, maxticks=7)  # type: ignore[no-untyped-call]
         pair[0].xaxis.set_major_locator(dates)
-        pair[0].xaxis.set_major_formatter(ConciseDateFormatter(dates))  # type: ignore[no-untyped-call]
+        pair[0].xaxis.set_major_formatter(ConciseDateFormatter(dates, zone))  # type: ignore[no-untyped-call]
     if len(points) > _MOST_POINTS:
         _draw_density(pair, points)
     else:
@@ -116,7 +117,7 @@ def plot_fit(source: Source, y: Any, *, x: Any, **arguments: Any) -> Figure:
         sums = np.where(scores.n > 0, [scores.ss_res(1).floats(), scores.ss_tot.floats()], np.nan)
     groups = np.argsort(r2, kind="stable")[:_MOST_GROUPS]
     keys = query.take(state.keys, groups) if state.keys else []
-    sampler = Sampler(reader, keys, scores.n[groups], ticks_a_day(reader, rows.sample))
+    sampler, zone = Sampler(reader, keys, scores.n[groups]), time_zone(reader, rows.sample)
     points = rows.reduce(sampler.step, np.concatenate)
 
     y_name, pred_name = label(query.names["y"][0]), label(query.names["pred"][0])
@@ -139,7 +140,7 @@ def plot_fit(source: Source, y: Any, *, x: Any, **arguments: Any) -> Figure:
         part.suptitle(heading, parse_math=False, fontsize=10, fontweight="bold")
         pair = list(part.subplots(1, 2, sharex=True, sharey=True))
         with np.errstate(all="ignore"):
-            _draw_pair(pair, own, sampler.day is not None and len(own) > 0)
+            _draw_pair(pair, own, zone if len(own) else None)
         dense |= len(own) > _MOST_POINTS
         ss_res, ss_tot = map(_number, sums[:, group])
         pair[0].set_title(f"To the predictions: SSres = {ss_res}", fontsize=10, color=BLUE)

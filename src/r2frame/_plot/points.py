@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import UTC, tzinfo
 
 import numpy as np
 import pyarrow as pa
 
-from r2frame._engine.data.columns import from_arrow
 from r2frame._engine.data.reading import to_floats
 from r2frame._engine.keys.grouping import Grouping, only_code
 from r2frame._engine.machine.jit import Array
@@ -16,21 +16,15 @@ from r2frame._verbs.source import Batch, Series
 
 SAMPLE = 200_000
 PANEL, X, Y, PRED, BASELINE, WEIGHT = range(6)
-_TICKS_A_DAY = {"s": 86_400, "ms": 86_400e3, "us": 86_400e6, "ns": 86_400e9}
 
 
-def ticks_a_day(query: Query, batch: Batch) -> float | None:
-    """None unless x holds dates or timestamps."""
-    if "x" not in batch:
-        return None
-    series = batch["x"][0]
-    try:
-        kind = query.host.to_arrow(query.host.take(series, np.arange(min(len(series), 1)))).type
-    except pa.ArrowException:
-        return None
-    if pa.types.is_date(kind):
-        return 1 if kind == pa.date32() else _TICKS_A_DAY["ms"]
-    return _TICKS_A_DAY[kind.unit] if pa.types.is_timestamp(kind) else None
+def time_zone(query: Query, batch: Batch) -> tzinfo | None:
+    """The zone in which to show x. None unless it holds dates or timestamps."""
+    kind = query.host.arrow_type(batch["x"][0]) if "x" in batch else pa.null()
+    if getattr(kind, "tz", None):
+        zone: tzinfo = pa.scalar(0, kind).as_py().tzinfo
+        return zone
+    return UTC if pa.types.is_timestamp(kind) or pa.types.is_date(kind) else None
 
 
 @dataclass(slots=True)
@@ -41,7 +35,6 @@ class Sampler:
     keys: Sequence[Series]
     """Of the groups that have a panel."""
     sizes: Array
-    day: float | None
 
     def _panels(self, batch: Batch, rows: int) -> Array:
         """Each row's panel, or -1."""
@@ -54,25 +47,18 @@ class Sampler:
         panels = match(Keys(host, self.keys), found, query.names["by"])
         return grouping.spread(panels.astype(np.int8))
 
-    def _x(self, series: Series) -> Array:
-        host = self.query.host
-        if self.day is None:
-            return to_floats(host.values(series, self.query.names["x"][0]))
-        days: Array = to_floats(from_arrow(host.to_arrow(series))) / self.day
-        return days
-
     def step(self, batch: Batch) -> Array:
         query, rows = self.query, len(batch["y"][0])
         panels = self._panels(batch, rows)
         chances = np.append(SAMPLE / np.maximum(self.sizes, 1), 0).astype(np.float32)
         kept = np.flatnonzero(np.random.default_rng(0).random(rows, np.float32) < chances[panels])
         batch = {role: query.take(own, kept) for role, own in batch.items() if role != "by"}
-        x = batch.pop("x", None)
+        x = list(map(query.host.predictor, batch.pop("x", []), query.names.get("x", [])))
         y, pred, *others = map(to_floats, query.values(batch))
         baseline = others[0] if query.has_baseline else np.zeros(len(kept))
         weight = others[-1] if query.weighted else np.ones(len(kept))
         points = np.column_stack(
-            [panels[kept], self._x(x[0]) if x else pred, y, pred, baseline, weight]
+            [panels[kept], to_floats(x[0]) if x else pred, y, pred, baseline, weight]
         )
         drawn: Array = points[np.isfinite(points).all(axis=1) & (weight > 0)]
         return drawn

@@ -1,17 +1,43 @@
 """Checks on arguments that several verbs share."""
 
 import math
-import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from datetime import timedelta
 from decimal import Decimal
 from numbers import Integral, Real
 from typing import Any
 
-_LARGEST = sys.float_info.max
+import numpy as np
+
+SECOND = 10**9
+DAY = 86_400 * SECOND
+NANOSECONDS = {"ns": 1, "us": 10**3, "ms": 10**6, "s": SECOND, "m": 60 * SECOND}
+NANOSECONDS |= {"h": 3600 * SECOND, "D": DAY, "W": 7 * DAY}
+"""In each unit of fixed length, as numpy and Arrow name them."""
+
+Duration = timedelta | np.timedelta64
 
 
 def is_number(value: object) -> bool:
-    return isinstance(value, Real | Decimal) and not isinstance(value, bool)
+    # numpy counts its durations among the integers.
+    return isinstance(value, Real | Decimal) and not isinstance(value, bool | np.timedelta64)
+
+
+def nanoseconds(name: object, duration: Duration) -> int:
+    if isinstance(duration, timedelta):
+        whole = (duration.days * 86_400 + duration.seconds) * 10**6 + duration.microseconds
+        return whole * 1000 + getattr(duration, "nanoseconds", 0)  # a pandas Timedelta has them
+    unit, multiple = np.datetime_data(duration.dtype)
+    if unit not in NANOSECONDS or np.isnat(duration):
+        raise ValueError(f"{name} must be in a unit from nanoseconds to weeks, not {duration!r}.")
+    return int(duration.astype(np.int64)) * multiple * NANOSECONDS[unit]
+
+
+def quotient(ticks: Any, per_unit: int) -> Any:
+    """ticks / per_unit for integers or their arrays, to the same bits however fine the ticks."""
+    size = abs(ticks)
+    whole = size // per_unit
+    return np.copysign(whole + (size - whole * per_unit) / per_unit, ticks * 1.0)
 
 
 def as_list(selectors: Any) -> list[Any]:
@@ -21,31 +47,48 @@ def as_list(selectors: Any) -> list[Any]:
     return list(selectors) if isinstance(selectors, list) else [selectors]
 
 
+def model_selectors(models: dict[Any, Any], is_several: Callable[[Any], bool]) -> list[Any]:
+    for name, selector in models.items():
+        if is_several(selector):
+            raise TypeError(f"pred[{name!r}] must be one column. Give each model its own name.")
+    return list(models.values())
+
+
 def whole_number(name: str, value: Any, least: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, int | Integral):
+    if type(value) is not int and not (is_number(value) and isinstance(value, Integral)):
         raise TypeError(f"{name} must be a whole number, not {value!r}.")
     if value < least:
         raise ValueError(f"{name} must be at least {least}, not {value}.")
     return int(value)
 
 
+def _as_float(value: Any) -> float:
+    try:
+        return float(value)
+    except (OverflowError, ValueError):  # 10**400, or a signalling NaN
+        return math.nan
+
+
 def number(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:
     if not is_number(value):
         raise TypeError(f"{name} must be a number, not {value!r}.")
-    if not low <= float(value) <= high:
+    if not low <= _as_float(value) <= high:
         bounds = f" from {low:g}" * (low > -math.inf) + f" up to {high:g}" * (high < math.inf)
-        raise ValueError(f"{name} must be a number{bounds}, not {value}.")
+        raise ValueError(f"{name} must be a number{bounds or ' that float64 holds'}, not {value}.")
     return float(value)
 
 
 def fixed_baseline(baseline: Any) -> float | None:
     """A baseline that is a number, with all 64 bits of an integer. None for a column."""
+    if baseline is None:
+        return None
+    if isinstance(baseline, Duration):
+        return float(quotient(nanoseconds("baseline", baseline), SECOND))
     if not is_number(baseline):
         return None
-    is_integer = isinstance(baseline, Integral)
-    if abs(int(baseline)) > _LARGEST if is_integer else not math.isfinite(baseline):
+    if not math.isfinite(_as_float(baseline)):
         raise ValueError(f"baseline must be finite, not {baseline}.")
-    is_exact = is_integer and -(2**63) <= int(baseline) < 2**64
+    is_exact = isinstance(baseline, Integral) and -(2**63) <= int(baseline) < 2**64
     return int(baseline) if is_exact else float(baseline)
 
 

@@ -13,7 +13,14 @@ from r2frame._engine.machine.jit import Array
 from r2frame._engine.sums import moments as engine
 from r2frame._engine.sums.layout import DROPPED, USED, Layout
 from r2frame._engine.sums.moments import Moments
-from r2frame._verbs.arguments import as_list, counted, fixed_baseline, one_of, whole_number
+from r2frame._verbs.arguments import (
+    as_list,
+    counted,
+    fixed_baseline,
+    model_selectors,
+    one_of,
+    whole_number,
+)
 from r2frame._verbs.source import Batch, Host, Selection, Series, Source, Table
 from r2frame.errors import DataError
 
@@ -66,7 +73,7 @@ class Query:
     def values(self, batch: Batch) -> list[Column]:
         """y, the predictions or predictors, any baseline and any weights."""
         columns = [
-            self.host.values(series, name)
+            (self.host.predictor if role == "x" else self.host.values)(series, name)
             for role in _VALUES
             if role in batch
             for series, name in zip(batch[role], self.names[role], strict=True)
@@ -194,8 +201,12 @@ def bind(
     for role in _SINGLE:
         if isinstance(given.get(role), list):
             raise TypeError(f"{role} takes one column name, not a list.")
+    if isinstance(models := given.get("pred"), dict):
+        given["pred"] = model_selectors(models, source.can_select_several)
     selection = source.select({role: as_list(value) for role, value in given.items()})
     names = selection.names
+    if isinstance(models, dict):
+        names["pred"] = list(models)
     for role, value in given.items():
         needed = role in ("y", "pred", "x") or (value is not None and role in _SINGLE)
         if (needed and not names[role]) or (role in _SINGLE and len(names[role]) > 1):

@@ -1,7 +1,6 @@
 """`rolling`: put each group's rows in order, and score a window that slides over them."""
 
 import re
-from datetime import timedelta
 from fractions import Fraction
 from math import ceil
 from typing import Any
@@ -16,51 +15,70 @@ from r2frame._engine.keys.sorting import sort_words
 from r2frame._engine.keys.words import Packing
 from r2frame._engine.machine.jit import Array
 from r2frame._engine.windows import rolling_scores
-from r2frame._verbs.arguments import whole_number
+from r2frame._verbs.arguments import DAY, NANOSECONDS, Duration, nanoseconds, whole_number
 from r2frame._verbs.query import Query, bind, count_bad_weights
 from r2frame._verbs.source import Batch, Source
 from r2frame.errors import ColumnError
 
-_SECOND = 10**9
-_TICKS = {"ns": 1, "us": 10**3, "ms": 10**6, "s": _SECOND}
-_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
-_NUMPY_TICKS = _TICKS | {unit: _UNITS[unit.lower()] * _SECOND for unit in "mhDW"}
-_PART = re.compile(r"(\d+(?:\.\d+)?)([smhdw])")
-
-_Duration = str | timedelta | np.timedelta64
+_UNITS = NANOSECONDS | {"min": NANOSECONDS["m"], "d": DAY, "w": NANOSECONDS["W"]}
+_PART = re.compile(r"(\d+(?:\.\d+)?|^) ?([A-Za-z]+) ?")
+_CALENDAR = re.compile(r"M|[QqYy]\b|[QY][ES]|mo|year")
 
 
-def _nanoseconds(window: _Duration) -> Fraction:
-    if isinstance(window, np.timedelta64):
-        unit, multiple = np.datetime_data(window.dtype)
-        if unit not in _NUMPY_TICKS:
-            raise ValueError(f"window must have a unit from nanoseconds to weeks, not {window!r}.")
-        length = Fraction(int(window.astype(np.int64)) * multiple * _NUMPY_TICKS[unit])
-    elif isinstance(window, timedelta):
-        extra = getattr(window, "nanoseconds", 0)  # a pandas Timedelta has them
-        whole = (window.days * _UNITS["d"] + window.seconds) * 10**6 + window.microseconds
-        length = Fraction(whole * 1000 + extra)
-    elif window and not _PART.sub("", window):
-        parts = [Fraction(count) * _UNITS[unit] for count, unit in _PART.findall(window)]
-        length = sum(parts, Fraction(0)) * _SECOND
+def _length(window: Any) -> Fraction | None:
+    """The nanoseconds in a window of time. None for any other."""
+    text = getattr(window, "freqstr", window)  # as pandas writes its offsets
+    if isinstance(window, Duration):
+        length = Fraction(nanoseconds("window", window))
+    elif not isinstance(text, str):
+        return None
+    elif text and not _PART.sub("", text) and {u for _, u in _PART.findall(text)} <= set(_UNITS):
+        length = Fraction(sum(Fraction(n or 1) * _UNITS[unit] for n, unit in _PART.findall(text)))
+    elif _CALENDAR.search(text):
+        raise ValueError(
+            f"window cannot be {window!r}: months, quarters and years vary in length. "
+            "Give days, such as '30d', or minutes as 'min'."
+        )
     else:
-        raise ValueError(f"window must be like '7d' or '1h30m' (s, m, h, d, w), not {window!r}.")
+        raise ValueError(
+            f"window must be like '7d' or '1h30m' ({', '.join(_UNITS)}), not {window!r}."
+        )
     if length <= 0:
         raise ValueError(f"window must be longer than zero, not {window!r}.")
     return length
 
 
-def _clock(query: Query, batch: Batch) -> tuple[Column, int]:
-    """The times as integers, and the nanoseconds in one."""
-    times = query.host.to_arrow(batch["order_by"][0])
+def _refuse_text(query: Query, batch: Batch) -> None:
+    """Text would put '1/10/2024' before '1/6/2024'. Ordered categories state their order."""
+    host, name = query.host, query.names["order_by"][0]
+    kind = host.arrow_type(batch["order_by"][0])
+    if pa.types.is_dictionary(kind) and not kind.ordered:
+        kind = kind.value_type
+    if kind in (pa.string(), pa.large_string(), pa.string_view()):
+        raise ColumnError(
+            f"order_by: column {name!r} is text, which sorts by the alphabet. Convert it to "
+            f"numbers, ordered categories or times: with the format of your dates, "
+            f"{host.remedies['dates as text'].format(repr(name))}."
+        )
+
+
+def _clock(query: Query, batch: Batch, window: Any, length: Fraction) -> tuple[Column, int]:
+    """The times as integers, and how many of those the window spans."""
+    times, name = query.host.to_arrow(batch["order_by"][0]), query.names["order_by"][0]
     if pa.types.is_date(times.type):
-        return from_arrow(times), _UNITS["d"] * _SECOND if times.type == pa.date32() else 10**6
-    if hasattr(times.type, "unit"):
-        return from_arrow(times), _TICKS[times.type.unit]
-    raise ColumnError(
-        f"Column {query.names['order_by'][0]!r} has type {times.type}, but a window of time needs "
-        "dates, times or durations. Convert it, or give window as a number of rows."
-    )
+        times = times.cast(pa.date32(), safe=False)
+    elif not hasattr(times.type, "unit"):
+        raise ColumnError(
+            f"Column {name!r} has type {times.type}, but a window of time needs "
+            "dates, times or durations. Convert it, or give window as a number of rows."
+        )
+    unit = getattr(times.type, "unit", "D")
+    if length < NANOSECONDS[unit]:
+        raise ValueError(
+            f"window {window!r} is finer than column {name!r} ({times.type}) can hold. Give at "
+            f"least '1{unit}'. 'm' means minutes, not months."
+        )
+    return from_arrow(times), ceil(length / NANOSECONDS[unit])
 
 
 def _arrange(
@@ -99,7 +117,7 @@ def rolling(source: Source, y: Any, *, window: Any, min_n: Any, **arguments: Any
         )
     if isinstance(arguments["pred"], list) or isinstance(arguments["order_by"], list):
         raise TypeError("rolling takes one column for pred and one for order_by, not a list.")
-    length = _nanoseconds(window) if isinstance(window, _Duration) else None
+    length = _length(window)
     if length and arguments["order_by"] is None:
         raise ValueError(f"A window of time ({window!r}) needs order_by: a column of times.")
     span = None if length or window is None else whole_number("window", window, 1)
@@ -112,9 +130,10 @@ def rolling(source: Source, y: Any, *, window: Any, min_n: Any, **arguments: Any
     batch, clock = selection.sample, None
     values = query.values(batch)
     query.refuse_faults(_count_faults(query, values))
+    if batch["order_by"]:
+        _refuse_text(query, batch)
     if length:
-        clock, tick = _clock(query, batch)
-        span = ceil(length / tick)
+        clock, span = _clock(query, batch, window, length)
     elif batch["order_by"]:
         clock = query.host.key(batch["order_by"][0], query.names["order_by"][0])
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from r2frame._engine.data.columns import from_numpy
 from r2frame._engine.machine.jit import Array
-from r2frame._engine.sums.layout import DROPPED, USED, Layout
+from r2frame._engine.sums.layout import DROPPED, LACKING, USED, Layout
 from r2frame._engine.sums.moments import Moments, scan
 from r2frame._engine.sums.scaled import Scaled
 from r2frame._verbs.arguments import counted
@@ -16,7 +16,7 @@ from r2frame._verbs.query import Groups, Query, bind
 from r2frame._verbs.source import Batch, Source, Table
 from r2frame._verbs.tables import long_table
 from r2frame._verbs.verdicts import CAUSES, causes
-from r2frame.errors import UndefinedScoreWarning
+from r2frame.errors import DataError, DroppedRowsWarning, UndefinedScoreWarning
 
 
 def new_layout(n_models: int, weighted: bool, baseline: bool, count_causes: bool = False) -> Layout:
@@ -82,11 +82,13 @@ def score_runs(query: Query, batch: Batch, lengths: Array) -> Array:
     return r2
 
 
-def score(source: Source, y: Any, **arguments: Any) -> Any:
-    query, selection = bind(source, y, **arguments)
-    layout = score_layout(query.n_models, query.weighted, query.has_baseline)
+def score(source: Source, y: Any, *, missing: Any, strict: bool = False, **arguments: Any) -> Any:
+    """Without `missing`, a float that leaves out a known y warns or, if `strict`, is an error."""
+    query, selection = bind(source, y, missing="drop" if missing is None else missing, **arguments)
     grouped = query.names["by"] or arguments["by"] is not None
-    if grouped or query.several or source.lazy:
+    as_frame = bool(grouped or query.several or source.lazy)
+    layout = score_layout(query.n_models, query.weighted, query.has_baseline, not as_frame)
+    if as_frame:
 
         def finish(groups: Groups) -> Table:
             scores = Scores(query, groups.moments)
@@ -95,6 +97,15 @@ def score(source: Source, y: Any, **arguments: Any) -> Any:
         return query.frame(selection, layout, finish)
 
     moments = query.reduce(selection, layout).moments
+    lacking = ""
+    if missing is None and (rows := moments.count(LACKING)[0]):
+        needed = " or ".join(map(repr, query.named(("pred", "baseline", "weights"))))
+        lacking = (
+            f"{needed} is missing in {counted(rows, 'row')} with a known {query.names['y'][0]!r}. "
+            "Fill those values, or pass missing='drop' to score the other rows."
+        )
+        if strict:
+            raise DataError(lacking)
     with np.errstate(all="ignore"):
         scores = Scores(query, moments)
         r2 = float(scores.r2(1)[0])
@@ -105,4 +116,6 @@ def score(source: Source, y: Any, **arguments: Any) -> Any:
                 UndefinedScoreWarning,
                 stacklevel=3,
             )
+        elif lacking:
+            warnings.warn(lacking, DroppedRowsWarning, stacklevel=3)
     return r2

@@ -2,13 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence, Sized
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import pyarrow as pa
 
 from r2frame._engine.data.columns import Column
 from r2frame._engine.machine.jit import Array
+from r2frame.errors import ColumnError, DataError
 
 Series = Any
 """One column, in its host's own type."""
@@ -17,6 +18,9 @@ Batch = dict[str, list[Series]]
 Table = list[tuple[Hashable, Any]]
 """Named result columns: host series, `Labels`, or arrays with NaN or a mask where undefined."""
 State = TypeVar("State", bound=Sized)
+
+KEY_ROLES = ("by", "cluster", "order_by")
+"""The arguments that group or order rows."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,9 +34,18 @@ class Labels:
 class Host(ABC):
     """Operations on one library's series and frames. Hosts hold no state."""
 
+    arrow: "Host"
+    """The host of what `to_arrow` gives."""
+    remedies: dict[str, str]
+    """Code that converts the column `{0}`, by what it holds. Errors quote it."""
+
     @abstractmethod
     def values(self, series: Series, name: Hashable) -> Column:
-        """The series as numbers, or a `ColumnError`."""
+        """The series as numbers, with durations in seconds, or a `ColumnError`."""
+
+    @abstractmethod
+    def predictor(self, series: Series, name: Hashable) -> Column:
+        """As `values`, but dates and times are days since 1970."""
 
     @abstractmethod
     def key(self, series: Series, name: Hashable) -> Column:
@@ -47,6 +60,10 @@ class Host(ABC):
         """Whether the series is text or categorical."""
 
     @abstractmethod
+    def arrow_type(self, series: Series) -> pa.DataType:
+        """The nearest Arrow type, or null. Unlike `to_arrow`, it converts no rows."""
+
+    @abstractmethod
     def is_missing(self, series: Series) -> Array: ...
 
     @abstractmethod
@@ -56,7 +73,8 @@ class Host(ABC):
     def concat(self, parts: Sequence[Series]) -> Series: ...
 
     @abstractmethod
-    def to_arrow(self, series: Series) -> pa.ChunkedArray: ...
+    def to_arrow(self, series: Series) -> pa.ChunkedArray:
+        """The plain values: no dictionary, and no string views."""
 
     @abstractmethod
     def to_list(self, series: Series) -> list[Any]: ...
@@ -73,6 +91,24 @@ class Selection:
     names: dict[str, list[Hashable]]
     sample: Batch
     """Columns of the right types: all rows of an eager source, none of any other."""
+    rows: int | None = field(default=None, kw_only=True)
+    """The frame's, where columns can come from outside it."""
+
+    def __post_init__(self) -> None:
+        """Kernels trust that all columns are equally long."""
+        lengths = [len(series) for own in self.sample.values() for series in own]
+        if lengths and lengths.count(lengths[0] if self.rows is None else self.rows) < len(lengths):
+            names = [name for own in self.names.values() for name in own]
+            counts = [f"the frame has {self.rows:,} rows"] if self.rows is not None else []
+            counts += [
+                f"{name} has {rows:,}"
+                for name, rows in zip(names, lengths, strict=True)
+                if rows != self.rows
+            ]
+            raise DataError(
+                f"The inputs must have equal lengths, but {', '.join(counts)}. "
+                "Give each one value per row."
+            )
 
     def reduce(
         self, step: Callable[[Batch], State], merge: Callable[[Sequence[State]], State]
@@ -88,6 +124,12 @@ class Selection:
     ) -> Any:
         """The result as a frame, which is lazy if the source is."""
         return self.host.frame(finish(self.reduce(step, merge)))
+
+
+def not_repeatable(role: str, name: Hashable, cause: str) -> ColumnError:
+    return ColumnError(
+        f"{role}: {name!r} {cause}. Add it as a column to both frames, and fit on that column."
+    )
 
 
 class Source(ABC):
@@ -112,11 +154,28 @@ class Source(ABC):
 
     def can_select_several(self, selector: Any) -> bool:
         """Whether a selector is like a list, however many columns it finds."""
-        return isinstance(selector, list)
+        return isinstance(selector, list | dict)
 
-    def pin(self, selectors: list[Any]) -> list[Any]:
-        """Selectors that mean in any other frame what they mean in this one, and hold no data."""
+    def pin(self, role: str, selectors: list[Any]) -> list[Any]:
+        """Plain data from which `reselect` finds the same in new rows. It holds no rows.
+
+        Each is a label, or a dict with a `name` and a `kind`: "computed" for what new rows cannot
+        repeat, or else the library whose `unpin` understands the other items.
+        """
         return selectors
+
+    def unpin(self, role: str, pinned: Any) -> Any:
+        """The selector for this source of what `pin` gave for any."""
+        if not isinstance(pinned, dict):
+            return pinned
+        cause = f"needs a {pinned['kind']} frame"
+        if pinned["kind"] == "computed":
+            cause = "came from outside the frame or from other rows, so new rows cannot repeat it"
+        raise not_repeatable(role, pinned["name"], cause)
+
+    def reselect(self, pinned: dict[str, list[Any]]) -> Selection:
+        """What a fit was given, in this source's rows."""
+        return self.select({r: [self.unpin(r, one) for one in own] for r, own in pinned.items()})
 
     def aligned(self, table: Table) -> Any:
         """A frame with one row for each of this in-memory source's."""

@@ -28,6 +28,17 @@ def accepted(df: pd.DataFrame, names: list[str], key: str | None) -> None:
     assert_type(R2(df.groupby("g")).score("y", "p"), pd.DataFrame)
     assert_type(R2(df.groupby("g")).fit("y", "x"), Fit[pd.DataFrame])
     assert_type(score(df["y"], [1, 2], baseline=2), float)
+    assert_type(score(df, df, sample_weight=[1, 2], multioutput="variance_weighted"), float)
+    assert_type(score(df, df, multioutput=[1, 2.5], missing="drop"), float)
+    assert_type(r2.score(df["y"], df["p"], weights=lambda d: d["w"]), float)
+    assert_type(r2.score("y", pd.col("p") * 2, baseline=pd.Timedelta(5, "s")), float)
+    assert_type(r2.score("y", "p", by=df["g"]), pd.DataFrame)
+    assert_type(r2.score("y", "p", by=df.columns[:2]), pd.DataFrame)
+    assert_type(r2.score("y", df.columns[4:8]), pd.DataFrame)
+    assert_type(r2.score("y", {"old": "p", "new": df["q"]}), pd.DataFrame)
+    assert_type(r2.compare("y", {"old": "p", "new": df["q"]}), pd.DataFrame)
+    assert_type(r2.fit("y", df.columns[4:8]), Fit[pd.DataFrame])
+    assert_type(r2.rolling("y", "p", window=pd.offsets.Day(3), order_by="t"), "pd.Series[float]")
 
 
 def refused(df: pd.DataFrame) -> None:
@@ -45,4 +56,7 @@ def refused(df: pd.DataFrame) -> None:
     r2.plot.segments("y", "p", by="g", confidence="high")  # rejected
     R2(df.groupby("g")).score("y", "p", by="h")  # rejected
     R2([1, 2])  # rejected
+    r2.score({"a": "y"}, "p")  # rejected
+    r2.score("y", "p", by={"a": "g"})  # rejected
+    score([1], [2], multioutput="mean")  # rejected
     score(1.0, 2.0)  # rejected

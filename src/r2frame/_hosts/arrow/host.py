@@ -7,20 +7,45 @@ import numpy as np
 import pyarrow as pa
 
 from r2frame._engine.data.columns import Column, from_arrow, from_numpy, is_readable, to_arrow
-from r2frame._engine.keys.ranking import ranks
 from r2frame._engine.machine.jit import Array
-from r2frame._hosts.arrow.numbers import numeric_column
-from r2frame._hosts.arrow.rows import TEXT, decoded, is_missing, looked_up, shared_levels, take
+from r2frame._hosts.arrow.numbers import days_column, is_instant, numeric_column
+from r2frame._hosts.arrow.rows import (
+    TEXT,
+    decoded,
+    is_missing,
+    looked_up,
+    ranks,
+    shared_levels,
+    take,
+    without_views,
+)
 from r2frame._hosts.messages import not_groupable, not_numbers
 from r2frame._verbs.source import Host, Labels, Table
 
+_SINCE = ".cast(pa.int64()).cast(pa.duration('us')) or, in SQL, epoch(\"{1}\")"
+_REMEDIES = {
+    **dict.fromkeys(
+        ["text", "categories"], 'table[{0}].cast(pa.float64()) or, in SQL, "{1}"::DOUBLE'
+    ),
+    **dict.fromkeys(
+        ["times", "zoned times"], "table[{0}].cast(pa.timestamp('us'), False)" + _SINCE
+    ),
+    "times of day": "table[{0}].cast(pa.time64('us'), False)" + _SINCE,
+    "dates as text": "pc.strptime(table[{0}].cast(pa.string()), '%m/%d/%Y', 's')",
+}
+
 
 class ArrowHost(Host):
+    remedies = _REMEDIES
+
     def values(self, series: pa.ChunkedArray, name: Hashable) -> Column:
         column = numeric_column(series)
         if column is None:
-            raise not_numbers(name, series.type, f"table[{name!r}].cast(pa.float64())")
+            raise not_numbers(name, series.type, series.type, self.remedies)
         return column
+
+    def predictor(self, series: pa.ChunkedArray, name: Hashable) -> Column:
+        return days_column(series) if is_instant(series.type) else self.values(series, name)
 
     def key(self, series: pa.ChunkedArray, name: Hashable) -> Column:
         series = decoded(series)
@@ -34,7 +59,7 @@ class ArrowHost(Host):
         if is_readable(series.type):
             return from_arrow(series)
         try:
-            return ranks(series)
+            return from_numpy(ranks(series))
         except (pa.ArrowNotImplementedError, pa.ArrowTypeError):
             raise not_groupable(name, series.type) from None
 
@@ -44,6 +69,9 @@ class ArrowHost(Host):
 
     def is_text(self, series: pa.ChunkedArray) -> bool:
         return bool(series.type in TEXT or pa.types.is_dictionary(series.type))
+
+    def arrow_type(self, series: pa.ChunkedArray) -> pa.DataType:
+        return series.type
 
     def is_missing(self, series: pa.ChunkedArray) -> Array:
         return is_missing(series)
@@ -59,7 +87,7 @@ class ArrowHost(Host):
         return pa.chunked_array([chunk for part in parts for chunk in part.chunks], kind)
 
     def to_arrow(self, series: pa.ChunkedArray) -> pa.ChunkedArray:
-        return series
+        return looked_up(series) if pa.types.is_dictionary(series.type) else without_views(series)
 
     def to_list(self, series: pa.ChunkedArray) -> list[Any]:
         return list(series.to_pylist())
@@ -84,4 +112,4 @@ def result_column(column: Any) -> Any:
     return column
 
 
-ARROW = ArrowHost()
+ARROW = Host.arrow = ArrowHost()

@@ -1,29 +1,101 @@
 """Decode and pick the rows of Arrow arrays, where Arrow's own functions copy or refuse."""
 
+from collections.abc import Sequence
+from graphlib import CycleError, TopologicalSorter
+from itertools import pairwise
+from typing import Any
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from r2frame._engine.data.columns import from_arrow, to_arrow
-from r2frame._engine.data.reading import to_floats
-from r2frame._engine.keys.ranking import without_views
+from r2frame._engine.data.columns import to_arrow
 from r2frame._engine.machine.jit import Array
 
 TEXT = (pa.string(), pa.large_string(), pa.string_view())
+
+
+def to_numpy(values: pa.ChunkedArray, dtype: Any = np.int64) -> Array:
+    """Fixed-width storage, whatever lies under the nulls. Arrow's own method imports pandas."""
+    size = np.dtype(dtype).itemsize
+    parts = [
+        np.frombuffer(chunk.buffers()[1], dtype, len(chunk), size * chunk.offset)
+        for chunk in values.chunks
+        if len(chunk)
+    ]
+    return parts[0] if len(parts) == 1 else np.concatenate([np.empty(0, dtype), *parts])
+
+
+def without_views(values: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Arrow can neither sort nor take string views."""
+    if values.type == pa.string_view():
+        return values.cast(pa.large_string())
+    return values.cast(pa.large_binary()) if values.type == pa.binary_view() else values
 
 
 def decoded(values: pa.ChunkedArray) -> pa.ChunkedArray:
     """Without the encodings that kernels do not read, except for dictionaries."""
     kind = values.type
     if isinstance(kind, pa.BaseExtensionType):
-        return pa.chunked_array([chunk.storage for chunk in values.chunks], kind.storage_type)
+        stored = pa.chunked_array([chunk.storage for chunk in values.chunks], kind.storage_type)
+        return stored.cast(pa.bool_()) if kind == pa.bool8() else stored
     if pa.types.is_run_end_encoded(kind):
         return pc.run_end_decode(values)
     return values.cast(pa.float32()) if pa.types.is_float16(kind) else values
 
 
+def merged_order(orders: Sequence[Array]) -> Array:
+    """The numbers in some lists, in an order that agrees with each list if any order does."""
+    sorter: TopologicalSorter[int] = TopologicalSorter()
+    seen = dict.fromkeys(np.concatenate(orders).tolist())
+    for item in seen:
+        sorter.add(item)
+    for order in orders:
+        for earlier, later in pairwise(dict.fromkeys(order.tolist())):
+            sorter.add(later, earlier)
+    try:
+        return np.fromiter(sorter.static_order(), np.int64)
+    except CycleError:
+        return np.fromiter(seen, np.int64)
+
+
+def ranks(values: pa.ChunkedArray) -> Array:
+    """Integers from 0 that group and sort as the values do, with null last."""
+    values = decoded(values)
+    kind = values.type
+    if not len(values) or pa.types.is_null(kind):
+        return np.zeros(len(values), np.int64)
+    if pa.types.is_dictionary(kind):
+        if not kind.ordered:
+            return ranks(looked_up(values))
+        return ranks(pa.chunked_array([take(values, np.arange(len(values))).chunk(0).indices]))
+    if pa.types.is_struct(kind):
+        codes = is_missing(values).astype(np.int64)
+        for own in map(ranks, values.flatten()):
+            if (int(codes.max()) + 1) * (count := int(own.max()) + 1) >= 2**63:
+                codes = ranks(pa.chunked_array([to_arrow(codes)]))
+            codes = codes * count + own
+        return codes
+    if pa.types.is_nested(kind):
+        if pa.types.is_map(kind):
+            values = values.cast(pa.list_(pa.struct([kind.key_field, kind.item_field])))
+        items, sizes = ranks(pc.list_flatten(values)).tolist(), pc.list_value_length(values)
+        ends = np.cumsum([0, *(size or 0 for size in sizes.to_pylist())]).tolist()
+        lists = [
+            (null, *items[start:end])
+            for null, (start, end) in zip(is_missing(values).tolist(), pairwise(ends), strict=True)
+        ]
+        places = {one: place for place, one in enumerate(sorted(set(lists)))}
+        return np.fromiter(map(places.__getitem__, lists), np.int64, len(lists))
+    encoded = without_views(values).dictionary_encode(null_encoding="encode")
+    levels = encoded.chunks[-1].dictionary
+    # Older Arrow ranks null with NaN.
+    places = pc.add(pc.rank(levels, tiebreaker="dense"), levels.is_null().cast(pa.uint64()))
+    return to_numpy(pa.chunked_array([places.take(c.indices) for c in encoded.chunks])) - 1
+
+
 def shared_levels(values: pa.ChunkedArray) -> tuple[pa.ChunkedArray, pa.ChunkedArray]:
-    """A dictionary array as one list of levels, which may repeat, and each row's index in it."""
+    """A dictionary array's levels, a chunk per dictionary, and each row's index in them."""
     dictionaries: list[pa.Array] = []
     indices, first = [], 0
     for chunk in values.chunks:
@@ -50,8 +122,7 @@ def is_missing(values: pa.ChunkedArray) -> Array:
     values = decoded(values)
     if not values.null_count and not pa.types.is_floating(values.type):
         return np.zeros(len(values), np.bool_)
-    missing: Array = to_floats(from_arrow(values.is_null(nan_is_null=True))) != 0
-    return missing
+    return to_numpy(values.is_null(nan_is_null=True).cast(pa.uint8()), np.bool_)
 
 
 def take(values: pa.ChunkedArray, rows: Array) -> pa.ChunkedArray:
@@ -75,13 +146,23 @@ def _take_encoded(values: pa.ChunkedArray, rows: Array) -> pa.ChunkedArray:
     """One chunk, whose dictionary has each level once."""
     kind = values.type
     levels, indices = shared_levels(values)
-    distinct = levels.take(to_arrow(np.flatnonzero(~is_missing(levels)))).unique()
-    codes = pc.index_in(levels, distinct).take(indices.take(to_arrow(rows))).combine_chunks()
+    plain = decoded(levels)
+    if pa.types.is_nested(plain.type):  # such as pandas' intervals, which Arrow cannot hash
+        plain = pa.chunked_array([to_arrow(ranks(plain))])
+    firsts, present = to_numpy(pc.index_in(plain, plain), np.int32), ~is_missing(levels)
+    kept = np.flatnonzero(present & (firsts == np.arange(len(firsts))))
+    if kind.ordered and levels.num_chunks > 1:
+        orders = np.split(firsts, np.cumsum([len(chunk) for chunk in levels.chunks])[:-1])
+        kept = merged_order([order[present[order]] for order in orders])
+    places = np.zeros(len(levels), np.int32)
+    places[kept] = np.arange(len(kept))
+    distinct = levels.take(to_arrow(kept)).combine_chunks()
+    codes = to_arrow(places[firsts], ~present).take(indices.take(to_arrow(rows)).combine_chunks())
     # Batches with narrow indices can have more levels between them than one could.
     fits = len(distinct) <= np.iinfo(str(kind.index_type)).max
     encoded = pa.DictionaryArray.from_arrays(
         codes.cast(kind.index_type if fits else pa.int32()),
-        distinct.cast(kind.value_type),
+        distinct if distinct.type == kind.value_type else distinct.cast(kind.value_type),
         ordered=kind.ordered,
     )
     return pa.chunked_array([encoded])

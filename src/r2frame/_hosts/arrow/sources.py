@@ -1,5 +1,6 @@
 """Arrow tables, datasets and streams."""
 
+import sys
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator
 from typing import Any, ClassVar
@@ -9,18 +10,23 @@ import pyarrow as pa
 
 from r2frame._hosts import is_a
 from r2frame._hosts.arrow.host import ARROW
-from r2frame._hosts.messages import absent, duplicated, not_a_name
+from r2frame._hosts.messages import absent, duplicated, not_a_name, not_numbers
 from r2frame._hosts.streams import Piece, Stream
-from r2frame._verbs.source import Batch, Selection, Source
+from r2frame._verbs.source import KEY_ROLES, Batch, Selection, Source
 
 
-def _resolve(selectors: dict[str, list[Any]], columns: list[str]) -> dict[str, list[Any]]:
+def _resolve(selectors: dict[str, list[Any]], schema: pa.Schema) -> dict[str, list[Any]]:
+    columns = schema.names
     for role, names in selectors.items():
         for name in names:
             if not isinstance(name, str):
                 raise not_a_name(role, name)
             if columns.count(name) != 1:
                 raise duplicated(role, name) if name in columns else absent(role, name, columns)
+            # Until pandas registers the type, only the field tells periods from integers.
+            extension = (schema.field(name).metadata or {}).get(b"ARROW:extension:name")
+            if extension == b"pandas.period" and role not in KEY_ROLES:
+                raise not_numbers(name, "period", pa.null(), {})
     return selectors
 
 
@@ -36,7 +42,7 @@ class TableSource(Source):
         self._table = table if isinstance(table, pa.Table) else pa.Table.from_batches([table])
 
     def select(self, selectors: dict[str, list[Any]]) -> Selection:
-        names = _resolve(selectors, self._table.column_names)
+        names = _resolve(selectors, self._table.schema)
         return Selection(ARROW, names, _batch(self._table, names))
 
 
@@ -57,7 +63,7 @@ class _Batches(Source):
 
     def select(self, selectors: dict[str, list[Any]]) -> Selection:
         schema = self._schema()
-        names = _resolve(selectors, schema.names)
+        names = _resolve(selectors, schema)
         columns = list(dict.fromkeys(name for own in names.values() for name in own))
         empty = pa.table({name: pa.chunked_array([], schema.field(name).type) for name in columns})
 
@@ -70,7 +76,7 @@ class _Batches(Source):
                 yield _batch(pa.Table.from_batches([part]), names), added
                 previous = sizes
 
-        return Stream(ARROW, names, _batch(empty, names), read, self._progress)
+        return Stream(ARROW, dict(names), _batch(empty, names), read, self._progress)
 
 
 def _spent() -> TypeError:
@@ -132,7 +138,11 @@ class RelationSource(_Batches):
 
     def _read(self, columns: list[str]) -> Any:
         quoted = ", ".join('"{}"'.format(name.replace('"', '""')) for name in columns)
-        return pa.RecordBatchReader.from_stream(self.original.project(quoted))
+        relation = self.original.project(quoted)
+        # Before version 2, any other query on the connection ends a stream without an error.
+        if sys.modules["duckdb"].__version__.startswith(("0.", "1.")):
+            relation = relation.execute()
+        return pa.RecordBatchReader.from_stream(relation)
 
 
 def open_arrow(source: Any, progress: bool) -> Source:

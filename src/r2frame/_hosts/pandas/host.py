@@ -10,9 +10,10 @@ import pyarrow as pa
 from r2frame._engine.data.columns import Column, constant, from_arrow, from_numpy
 from r2frame._engine.data.strings import copy_strings
 from r2frame._engine.machine.jit import Array
-from r2frame._hosts.arrays import objects_as_numbers
+from r2frame._hosts.arrays import numpy_durations, objects_as_numbers
 from r2frame._hosts.arrow.host import ARROW
-from r2frame._hosts.arrow.numbers import numeric_column
+from r2frame._hosts.arrow.numbers import days_column, is_instant, numeric_column
+from r2frame._hosts.arrow.rows import merged_order
 from r2frame._hosts.messages import not_groupable, not_numbers
 from r2frame._verbs.source import Host, Labels, Table
 from r2frame.errors import ColumnError
@@ -21,6 +22,16 @@ _SAMPLE = 1 << 14
 _TEXT_OBJECTS = ("string", "empty")
 _TEXT_ENDS_AT_NUL = len(pd.factorize(np.array(["", "\0"], object))[1]) == 1
 """In older pandas, texts that differ only after a NUL character get one code."""
+_REMEDIES = {
+    "text": "df[{0}].astype('Float64')",
+    "categories": "df[{0}].astype(object).astype('Float64')",
+    "times": "df[{0}].astype('datetime64[us]') - pd.Timestamp(0, unit='us')",
+    "zoned times": "df[{0}].astype('datetime64[us, UTC]') - pd.Timestamp(0, unit='us', tz='UTC')",
+    "durations": "df[{0}].astype('timedelta64[ns]')",
+    "times of day": "df[{0}].astype('string').astype('timedelta64[us]')",
+    "periods": "df[{0}].dt.start_time - pd.Timestamp(0)",
+    "dates as text": "pd.to_datetime(df[{0}].astype(object), format='%m/%d/%Y')",
+}
 
 
 def _is_objects(series: Any) -> bool:
@@ -77,23 +88,30 @@ def _factorized(series: Any, name: Hashable) -> Column:
 
 
 class PandasHost(Host):
+    remedies = _REMEDIES
+
     def values(self, series: Any, name: Hashable) -> Column:
         series = _dense(series)
         dtype, column = series.dtype, None
         if isinstance(dtype, np.dtype):
             if dtype.kind in "fiub":
                 return from_numpy(series.values)
+            if dtype.kind == "m":
+                return numpy_durations(series.values, name)
             if dtype.kind == "O":
-                column = objects_as_numbers(series.values, series.isna().values)
+                column = objects_as_numbers(series.values, name)
         elif dtype.kind in "fiub" or isinstance(dtype, pd.ArrowDtype):
             column = numeric_column(_arrow(series))
         if column is None and len(series) and series.isna().all():
             return constant(np.nan, len(series))
         if column is None:
-            is_text = _is_objects(series) or isinstance(dtype, pd.StringDtype)
-            cast = f"pd.to_numeric(df[{name!r}])" if is_text else f"df[{name!r}].astype(float)"
-            raise not_numbers(name, dtype, cast)
+            raise not_numbers(name, dtype, self.arrow_type(series), self.remedies)
         return column
+
+    def predictor(self, series: Any, name: Hashable) -> Column:
+        if series.dtype.kind in "MO" and is_instant(self.arrow_type(series)):
+            return days_column(self.to_arrow(series))
+        return self.values(series, name)
 
     def key(self, series: Any, name: Hashable) -> Column:
         series = _dense(series)
@@ -126,6 +144,14 @@ class PandasHost(Host):
             return ARROW.is_text(_arrow(series))
         return isinstance(series.dtype, pd.CategoricalDtype | pd.StringDtype)
 
+    def arrow_type(self, series: Any) -> pa.DataType:
+        objects = series.dtype == np.object_
+        try:
+            head = series.dropna().iloc[:1] if objects else series.iloc[:0]
+            return _arrow(_dense(head)).type
+        except (pa.ArrowException, ArithmeticError):
+            return pa.null()
+
     def is_missing(self, series: Any) -> Array:
         if series.dtype.kind == "f":  # nullable floats can hold NaN besides NA
             return np.isnan(series.to_numpy(float, na_value=np.nan))  # type: ignore[no-any-return]
@@ -148,7 +174,7 @@ class PandasHost(Host):
 
     def to_arrow(self, series: Any) -> pa.ChunkedArray:
         try:
-            return _arrow(_dense(series))
+            return ARROW.to_arrow(_arrow(_dense(series)))
         except pa.ArrowException:
             raise ColumnError(
                 f"Column {series.name!r} mixes values of several types. Convert it to one."
@@ -171,7 +197,10 @@ def _union(parts: Sequence[Any]) -> Any:
     """Join categoricals whose categories differ, as those of Dask partitions may."""
     known = [part.cat.categories for part in parts if len(part.cat.categories)]
     levels = known[0].append(known[1:]).unique()
-    levels = levels if parts[0].cat.ordered else levels.sort_values()
+    if parts[0].cat.ordered:
+        levels = levels.take(merged_order([levels.get_indexer(own) for own in known]))
+    else:
+        levels = levels.sort_values()
     return pd.concat([part.cat.set_categories(levels) for part in parts], ignore_index=True)
 
 

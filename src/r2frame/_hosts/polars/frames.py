@@ -1,15 +1,20 @@
 """polars frames and group-bys: finding the columns of names, expressions and selectors."""
 
+import re
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import polars as pl
 
-from r2frame._hosts.messages import absent, not_a_name
+from r2frame._hosts.arrays import one_dimensional
+from r2frame._hosts.messages import absent, not_a_name, unnamed
 from r2frame._hosts.polars.host import POLARS
-from r2frame._verbs.source import Selection, Source
+from r2frame._verbs.source import Selection, Source, not_repeatable
 from r2frame.errors import ColumnError
+
+_TIME_TYPES = {"M8[D]", *(f"{kind}8[{unit}]" for kind in "Mm" for unit in ("ms", "us", "ns"))}
+"""Those of numpy that polars reads."""
 
 
 def expand(role: str, selector: Any, frame: pl.DataFrame | pl.LazyFrame) -> list[pl.Expr]:
@@ -37,20 +42,35 @@ def output_names(expression: pl.Expr, frame: pl.DataFrame | pl.LazyFrame) -> lis
     return frame.lazy().select(expression).collect_schema().names()
 
 
-@dataclass(frozen=True)
-class _GroupKey:
-    """A Series that a group_by was given as a key."""
+def _is_row_wise(expression: pl.Expr, schema: pl.Schema) -> bool:
+    """polars moves a filter ahead of an expression only if no row's value depends on another."""
+    rows = pl.LazyFrame(schema={**schema, "r2frame kept": pl.Boolean})
+    computed = rows.with_columns(pl.struct(expression).alias("r2frame value"))
+    return not computed.filter("r2frame kept").explain().startswith("FILTER")
 
-    series: pl.Series
+
+def _meaning(expression: pl.Expr, schema: pl.Schema) -> list[str]:
+    """Its text, which another version of polars may unpickle as another, and what it reads."""
+    plan = pl.LazyFrame(schema=schema).select(expression).explain(optimized=False)
+    return [str(expression), *re.findall(r'col\("(.*?)"\)', plan)]
+
+
+def _from_numpy(role: str, array: Any) -> pl.Series:
+    array = one_dimensional(role, array)
+    values, kind = np.ma.getdata(array), array.dtype.kind
+    if kind in "Mm" and array.dtype.str[1:] not in _TIME_TYPES:
+        values = values.astype(f"{kind}8[us]")
+    elif not values.dtype.isnative:
+        values = values.astype(values.dtype.newbyteorder("="))
+    series = pl.Series(values.tolist(), strict=False) if kind == "O" else pl.Series(values)
+    return series.scatter(np.flatnonzero(array.mask), None) if np.ma.is_masked(array) else series
 
 
 def _group_key(key: Any) -> Any:
     """What polars takes a group_by's argument for."""
-    if isinstance(key, pl.Series):
-        return _GroupKey(key)
     if isinstance(key, str):
         return pl.col(key) if key == "*" or key[:1] + key[-1:] == "^$" else key
-    return key if isinstance(key, pl.Expr) else pl.lit(key)
+    return key if isinstance(key, pl.Expr | pl.Series) else pl.lit(key)
 
 
 class PolarsSelectors(Source):
@@ -63,15 +83,43 @@ class PolarsSelectors(Source):
             return selector.meta.has_multiple_outputs()
         return super().can_select_several(selector)
 
-    def pin(self, selectors: list[Any]) -> list[Any]:
-        """Plain columns by their names, which any library's frame understands."""
-        kept: list[Any] = []
-        for selector in selectors:
-            if isinstance(selector, pl.Expr) and selector.meta.is_column_selection():
-                kept += output_names(selector, self.original)
+    def pin(self, role: str, selectors: list[Any]) -> list[Any]:
+        frame, kept = self.original, []
+        for at, selector in enumerate(selectors):
+            if isinstance(selector, pl.Expr):
+                kept += self._pin_expression(selector)
+            elif isinstance(selector, str):
+                kept.append(selector)
             else:
-                kept.append(selector.series.name if isinstance(selector, _GroupKey) else selector)
+                name = getattr(selector, "name", "")
+                is_column = name in frame and frame[name].equals(selector, check_dtypes=True)
+                name = name or unnamed(role, at, len(selectors))
+                kept.append(name if is_column else {"kind": "computed", "name": name})
         return kept
+
+    def _pin_expression(self, expression: pl.Expr) -> list[Any]:
+        """Plain columns by their names, which any library's frame understands."""
+        names, schema = output_names(expression, self.original), self.original.collect_schema()
+        if not names or expression.meta.is_column_selection():
+            return names
+        if not _is_row_wise(expression, schema):
+            return [{"kind": "computed", "name": names[0]}]
+        meaning = _meaning(expression, schema)
+        return [{"kind": "polars", "name": names[0], "expression": expression, "meaning": meaning}]
+
+    def unpin(self, role: str, pinned: Any) -> Any:
+        if isinstance(pinned, pl.Expr):  # a stored fit can hold one that was never checked
+            expand(role, pinned, self.original)
+            pinned = self._pin_expression(pinned)[0]
+        if not (isinstance(pinned, dict) and pinned["kind"] == "polars"):
+            return super().unpin(role, pinned)
+        name, expression, schema = pinned["name"], pinned["expression"], self.original.schema
+        if pinned["meaning"][0] != str(expression):
+            raise not_repeatable(role, name, "was pickled with another version of polars")
+        expand(role, expression, self.original)  # names an absent column
+        if pinned["meaning"] != _meaning(expression, schema):
+            raise not_repeatable(role, name, "selects other columns here than in the fit")
+        return expression
 
 
 class PolarsSource(PolarsSelectors):
@@ -95,13 +143,14 @@ class PolarsSource(PolarsSelectors):
             keys.append((pl.col(key) if isinstance(key, str) else key).alias(name))
         return list(map(_group_key, keys))
 
-    def _columns(self, role: str, selector: Any) -> list[pl.Series]:
+    def _columns(self, role: str, selector: Any, at: int, count: int) -> list[pl.Series]:
         frame: pl.DataFrame = self.original
-        if isinstance(selector, _GroupKey):
-            return [selector.series]
-        found = frame.get_column(selector, default=None) if isinstance(selector, str) else None
-        if found is not None:
-            return [found]
+        if isinstance(selector, str):
+            if (found := frame.get_column(selector, default=None)) is not None:
+                return [found]
+        elif isinstance(selector, pl.Series | np.ndarray):
+            series = selector if isinstance(selector, pl.Series) else _from_numpy(role, selector)
+            return [series if series.name else series.alias(unnamed(role, at, count))]
         columns = [frame.select(part).to_series() for part in expand(role, selector, frame)]
         for at, column in enumerate(columns):
             if len(column) == 1 != frame.height:  # a literal or an aggregate
@@ -114,10 +163,11 @@ class PolarsSource(PolarsSelectors):
         return columns
 
     def select(self, selectors: dict[str, list[Any]]) -> Selection:
-        batch = {
-            role: [column for selector in own for column in self._columns(role, selector)]
-            for role, own in selectors.items()
-        }
-        return Selection(
-            POLARS, {role: [s.name for s in own] for role, own in batch.items()}, batch
-        )
+        batch: dict[str, list[Any]] = {role: [] for role in selectors}
+        names: dict[str, list[Any]] = {role: [] for role in selectors}
+        for role, own in selectors.items():
+            for at, selector in enumerate(own):
+                for series in self._columns(role, selector, at, len(own)):
+                    batch[role].append(series)
+                    names[role].append(series.name)
+        return Selection(POLARS, names, batch, rows=self.original.height)

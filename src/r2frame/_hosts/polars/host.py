@@ -10,11 +10,18 @@ import pyarrow as pa
 from r2frame._engine.data.columns import Column, from_arrow, from_numpy
 from r2frame._engine.machine.jit import Array
 from r2frame._hosts.arrow.host import ARROW, result_column
-from r2frame._hosts.arrow.numbers import numeric_column
+from r2frame._hosts.arrow.numbers import days_column, numeric_column
 from r2frame._hosts.messages import not_groupable, not_numbers
 from r2frame._verbs.source import Host, Labels, Table
 
 _BEYOND_ARROW = (pl.Int128, pl.UInt128)
+_REMEDIES = {
+    "text": "pl.col({0}).cast(pl.Float64)",
+    "categories": "pl.col({0}).cast(pl.String).cast(pl.Float64)",
+    **dict.fromkeys(["times", "zoned times"], "pl.col({0}).dt.epoch('us') / 1e6"),
+    "times of day": "pl.col({0}).cast(pl.Int64) / 1e9",
+    "dates as text": "pl.col({0}).cast(pl.String).str.to_datetime('%m/%d/%Y')",
+}
 
 
 def _dense_ranks(series: pl.Series) -> Column:
@@ -31,6 +38,8 @@ def _has_long_text(series: pl.Series) -> bool:
 
 
 class PolarsHost(Host):
+    remedies = _REMEDIES
+
     def values(self, series: pl.Series, name: Hashable) -> Column:
         kind, column = type(series.dtype), None
         if kind in _BEYOND_ARROW:
@@ -43,8 +52,13 @@ class PolarsHost(Host):
         if column is None and series.null_count() == len(series) > 0:
             return self.values(pl.repeat(None, len(series), eager=True), name)
         if column is None:
-            raise not_numbers(name, series.dtype, f"pl.col({name!r}).cast(pl.Float64)")
+            raise not_numbers(name, series.dtype, self.arrow_type(series), self.remedies)
         return column
+
+    def predictor(self, series: pl.Series, name: Hashable) -> Column:
+        if type(series.dtype) in (pl.Date, pl.Datetime):
+            return days_column(pa.chunked_array(series))
+        return self.values(series, name)
 
     def key(self, series: pl.Series, name: Hashable) -> Column:
         dtype = series.dtype
@@ -67,6 +81,14 @@ class PolarsHost(Host):
     def is_text(self, series: pl.Series) -> bool:
         return type(series.dtype) in (pl.String, pl.Categorical, pl.Enum)
 
+    def arrow_type(self, series: pl.Series) -> pa.DataType:
+        if type(series.dtype) is pl.Enum:  # which older polars does not mark as ordered
+            return pa.dictionary(pa.uint32(), pa.string(), ordered=True)
+        try:
+            return pa.chunked_array(series.clear()).type
+        except pa.ArrowException:  # such as Int128
+            return pa.null()
+
     def is_missing(self, series: pl.Series) -> Array:
         if series.dtype.is_float():
             return series.is_nan().fill_null(True).to_numpy()
@@ -85,7 +107,8 @@ class PolarsHost(Host):
         return parts[0] if len(parts) == 1 else pl.concat(parts, rechunk=False)
 
     def to_arrow(self, series: pl.Series) -> pa.ChunkedArray:
-        return pa.chunked_array(series.cast(pl.String) if self.is_text(series) else series)
+        plain = series.cast(pl.String) if self.is_text(series) else series
+        return ARROW.to_arrow(pa.chunked_array(plain))
 
     def to_list(self, series: pl.Series) -> list[Any]:
         return series.to_list()

@@ -13,12 +13,13 @@ from r2frame._hosts.streams import Piece, Stream
 from r2frame._verbs.source import Batch, Selection, State, Table
 
 _CHUNK_ROWS = 1 << 18
+_CALLS_FROM_POOL = pl.__version__.startswith("1.")
+"""Waiting for batches in polars' own pool can leave no thread to make them. From version 2, a
+deferred frame is made outside it. Before, only the threads that Python started are sure to be."""
 
 
 def _read(plan: pl.LazyFrame) -> Iterable[pl.DataFrame]:
-    # For a join or collect_all, the in-memory engine calls from its own pool. Waiting there for
-    # batches can leave no thread to make them, whereas in a plain collect the thread joins in.
-    if threading.current_thread().name.startswith("Dummy-"):  # not started by Python
+    if _CALLS_FROM_POOL and threading.current_thread().name.startswith("Dummy-"):
         return plan.collect(engine="in-memory").iter_slices(_CHUNK_ROWS)
     return plan.collect_batches(chunk_size=_CHUNK_ROWS)
 
@@ -32,8 +33,14 @@ class _LazyStream(Stream):
         finish: Callable[[State], Table],
     ) -> pl.LazyFrame:
         schema = POLARS.frame(finish(step(self.sample))).schema
+
+        def result(*_: Any) -> Any:
+            return POLARS.frame(finish(self.reduce(step, merge)))
+
+        if not _CALLS_FROM_POOL:
+            return pl.defer(result, schema=schema)
         return pl.LazyFrame({"start": [0]}).map_batches(
-            lambda _: POLARS.frame(finish(self.reduce(step, merge))),
+            result,
             schema=schema,
             predicate_pushdown=False,
             projection_pushdown=False,

@@ -117,7 +117,7 @@ def fit(source: Source, y: Any, *, intercept: Any, **arguments: Any) -> Model:
     fitter = _Fitter(query, names, text, bool(intercept), layout)
     given = {"x": arguments["x"], "by": keys_of(source, arguments["by"])}
     given["weights"] = arguments["weights"]
-    selectors = {role: source.pin(as_list(value)) for role, value in given.items()}
+    selectors = {role: source.pin(role, as_list(value)) for role, value in given.items()}
 
     grouping = None
     if source.in_memory and not source.drop_missing_keys:

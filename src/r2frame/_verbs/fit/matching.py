@@ -6,8 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from r2frame._engine.data.columns import Column, from_arrow, is_readable
-from r2frame._engine.keys.ranking import ranks, without_views
+from r2frame._engine.data.columns import Column
 from r2frame._engine.keys.sorting import sort_rows
 from r2frame._engine.machine.jit import Array
 from r2frame._verbs.source import Host, Series
@@ -27,15 +26,7 @@ def _plain(host: Host, series: Series, name: Hashable) -> pa.ChunkedArray:
             f"Column {name!r} mixes values of several types, so it must have the same type as "
             "when the model was fitted. Convert it to one type."
         ) from None
-    if pa.types.is_dictionary(values.type):
-        chunks = [
-            without_views(pa.chunked_array([chunk.dictionary])).chunk(0).take(chunk.indices)
-            for chunk in values.chunks
-        ]
-        values = pa.chunked_array(chunks, None if chunks else pa.null())
-    if values.null_count == len(values):
-        return pa.chunked_array([pa.nulls(len(values))])
-    return without_views(values)
+    return pa.chunked_array([pa.nulls(len(values))]) if values.null_count == len(values) else values
 
 
 def _common_type(old: pa.DataType, new: pa.DataType) -> pa.DataType:
@@ -63,11 +54,7 @@ def _joined(known: Keys, asked: Keys, at: int, name: Hashable) -> Column:
             f"Column {name!r} has type {new.type}, but had type {old.type} when the model was "
             "fitted. Cast it to that type."
         ) from None
-    if isinstance(kind, pa.BaseExtensionType):  # such as pandas' intervals and periods
-        both = pa.chunked_array([chunk.storage for chunk in both.chunks], kind.storage_type)
-    elif pa.types.is_null(kind):
-        both = both.cast(pa.int8())
-    return from_arrow(both) if is_readable(both.type) else ranks(both)
+    return known.host.arrow.key(both, name)
 
 
 def match(known: Keys, asked: Keys, names: Sequence[Hashable]) -> Array:

@@ -92,7 +92,7 @@ class Model:
         if not source.in_memory:
             raise TypeError("frame must be an eager frame. Collect it, or predict batch by batch.")
         weights = self.selectors["weights"] if kind == "prediction" else []
-        selection = source.select(self.selectors | {"weights": weights})
+        selection = source.reselect(self.selectors | {"weights": weights})
         names = split_predictors(selection.names, self.terms.codings)
         batch = split_predictors(selection.sample, self.terms.codings)
         query = replace(self.query, host=source.host, names=names, missing="drop")
