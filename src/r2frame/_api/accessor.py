@@ -9,7 +9,7 @@ from collections.abc import Hashable, Mapping
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, Unpack, overload
 
 from r2frame._api import hints
-from r2frame._api.hints import Adjust, Column, Columns, Missing, Window
+from r2frame._api.hints import Adjust, Column, Columns, Constant, Missing, Predictions, Window
 from r2frame._api.linear_fit import Fit
 from r2frame._api.plot import Plot
 from r2frame._hosts import open_source
@@ -76,11 +76,11 @@ class R2(Generic[FrameT]):
 
     # fmt: off
     @overload
-    def score(self: R2[hints.Lazy], y: Column, pred: Columns, *, by: Columns | None = ...,
+    def score(self: R2[hints.Lazy], y: Column, pred: Predictions, *, by: Columns | None = ...,
               **options: Unpack[hints.TableOptions]) -> FrameT: ...
     @overload
-    def score(self, y: Column, pred: list[Any] | hints.PolarsSelector, *, by: Columns | None = ...,
-              **options: Unpack[hints.TableOptions]) -> FrameT: ...
+    def score(self, y: Column, pred: hints.Models | hints.PolarsSelector, *,
+              by: Columns | None = ..., **options: Unpack[hints.TableOptions]) -> FrameT: ...
     @overload
     def score(self, y: Column, pred: Column, *, by: None = ..., totals: Literal[False] = ...,
               **options: Unpack[hints.ScoreOptions]) -> float: ...
@@ -88,7 +88,7 @@ class R2(Generic[FrameT]):
     def score(self, y: Column, pred: Column, *, by: Columns | None = ..., totals: Literal[True],
               **options: Unpack[hints.ScoreOptions]) -> FrameT: ...
     @overload
-    def score(self, y: Column, pred: Column, *, by: hints.CommonKeys,
+    def score(self, y: Column, pred: Column, *, by: hints.CommonKeys | hints.Computed,
               **options: Unpack[hints.TableOptions]) -> FrameT: ...
     @overload
     def score(self, y: Column, pred: Column, *, by: hints.CommonKeys | None = ...,
@@ -100,12 +100,12 @@ class R2(Generic[FrameT]):
     def score(
         self,
         y: Column,
-        pred: Columns,
+        pred: Predictions,
         *,
         by: Columns | None = None,
         weights: Column | None = None,
-        baseline: float | Column | None = None,
-        missing: Missing = "drop",
+        baseline: Constant | Column | None = None,
+        missing: Missing | None = None,
         min_n: int = 2,
         totals: bool = False,
     ) -> Any:
@@ -116,12 +116,15 @@ class R2(Generic[FrameT]):
         A score is undefined (NaN or null) with too few rows, an infinity or a constant target.
 
         Args:
-            y: The observed values: a column name or a polars expression.
-            pred: The predictions, likewise. A list scores several models on the same rows.
+            y: The observed values: a column name or an expression. An eager frame also takes a
+                Series or an array, and a pandas frame a function of itself.
+            pred: The predictions, likewise. A list, or a dict from names to predictions, scores
+                several models on the same rows.
             by: A key or a list of keys, for one score per group.
             weights: A column of weights. Rows of weight 0 are dropped.
             baseline: A number or a column to score against, in place of the mean of `y`.
             missing: Whether to "drop" rows with a missing value or to "raise" a `DataError`.
+                By default they are dropped, and a float warns if any of them has a known `y`.
             min_n: The fewest rows that give a score.
             totals: Whether to add a row for each leading subset of `by`, and one for all rows.
                 A `level` column then counts the keys in force.
@@ -149,11 +152,11 @@ class R2(Generic[FrameT]):
     def report(
         self,
         y: Column,
-        pred: Columns,
+        pred: Predictions,
         *,
         by: Columns | None = None,
         weights: Column | None = None,
-        baseline: float | Column | None = None,
+        baseline: Constant | Column | None = None,
         missing: Missing = "drop",
         min_n: int = 2,
         n_features: int | None = None,
@@ -203,7 +206,7 @@ class R2(Generic[FrameT]):
     def pooled(
         self,
         y: Column,
-        pred: Columns,
+        pred: Predictions,
         *,
         by: Columns | None = None,
         weights: Column | None = None,
@@ -238,11 +241,11 @@ class R2(Generic[FrameT]):
     def compare(
         self,
         y: Column,
-        preds: Columns,
+        preds: Predictions,
         *,
         by: Columns | None = None,
         weights: Column | None = None,
-        baseline: float | Column | None = None,
+        baseline: Constant | Column | None = None,
         missing: Missing = "drop",
         min_n: int = 2,
         reference: Column | None = None,
@@ -291,12 +294,12 @@ class R2(Generic[FrameT]):
     def check(
         self,
         y: Column,
-        pred: Columns,
+        pred: Predictions,
         *,
         at_least: float,
         by: Columns | None = None,
         weights: Column | None = None,
-        baseline: float | Column | None = None,
+        baseline: Constant | Column | None = None,
         missing: Missing = "drop",
         min_n: int = 2,
         max_missing: float = 0.0,
@@ -455,14 +458,14 @@ class R2(Generic[FrameT]):
         order_by: Column | None = None,
         by: Columns | None = None,
         weights: Column | None = None,
-        baseline: float | Column | None = None,
+        baseline: Constant | Column | None = None,
         missing: Missing = "drop",
         min_n: int | None = None,
     ) -> Any:
         """R² over a moving window: a Series `rolling_r2`, aligned with an eager frame's rows.
 
         Args:
-            window: A number of rows; a `timedelta` or a span such as "7d" (s, m, h, d, w) that
+            window: A number of rows; a `timedelta` or a span such as "7d" or "90min" that
                 ends at each row's `order_by`; or None for all rows so far.
             order_by: The column that orders each group's rows. Without it, the frame's order.
             min_n: The fewest rows that give a score: by default a window of rows in full, else 2.
@@ -546,7 +549,7 @@ if TYPE_CHECKING:
         """Of a groupby, where a score is never a float."""
 
         def score(  # type: ignore[override]
-            self, y: Column, pred: Columns, **options: Unpack[hints.TableOptions]
+            self, y: Column, pred: Predictions, **options: Unpack[hints.TableOptions]
         ) -> FrameT: ...
 
     class ArrowR2(R2[pa.Table], Generic[StreamT]):
@@ -558,7 +561,7 @@ if TYPE_CHECKING:
         def score(self, y: Column, pred: Column, *, by: None = ..., totals: Literal[False] = ...,
                   **options: Unpack[hints.ScoreOptions]) -> float: ...
         @overload
-        def score(self, y: Column, pred: Columns, *, by: Columns | None = ...,
+        def score(self, y: Column, pred: Predictions, *, by: Columns | None = ...,
                   **options: Unpack[hints.TableOptions]) -> pa.Table: ...
         def score(self, *arguments: Any, **options: Any) -> Any: ...
         # fmt: on
@@ -566,7 +569,7 @@ if TYPE_CHECKING:
         def check(
             self,
             y: Column,
-            pred: Columns,
+            pred: Predictions,
             *,
             at_least: float,
             **options: Unpack[hints.CheckOptions],

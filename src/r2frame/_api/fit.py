@@ -29,7 +29,16 @@ for _path, _names in _GONE.items():
 
 
 def _selector(old: Any) -> Any:
-    return old
+    kind = type(old).__name__
+    if kind == "_GroupKey":
+        return {"kind": "computed", "name": old.name}
+    if kind != "_PinnedBuckets":
+        return old
+    name = old.grouper.level if old.grouper.key is None else old.grouper.key
+    if str(old.grouper.origin) in ("end", "end_day"):  # format 0 kept only the first time
+        return {"kind": "computed", "name": name}
+    ends = sys.modules["pandas"].Index([old.earliest] * 2)
+    return {"kind": "pandas", "name": name, "grouper": old.grouper, "ends": ends}
 
 
 def _solution(model: Any) -> Solution:

@@ -13,7 +13,6 @@ from r2frame._engine.data.strings import copy_strings
 from r2frame._engine.jit import Array
 from r2frame._engine.keys.grouping import ArrayKeys, Grouping
 from r2frame._engine.keys.normalizing import normalize
-from r2frame._engine.keys.ranking import ranks, without_views
 from r2frame._engine.keys.sorting import Segments, offsets, sort_rows
 from r2frame._engine.machine.precision import Number, Precision, apply, promote, rounded, select
 from r2frame._engine.machine.threads import for_each_morsel, single_threaded
@@ -61,7 +60,6 @@ __all__ = [
     "products",
     "products_layout",
     "promote",
-    "ranks",
     "refine",
     "residual_sums",
     "rolling_scores",
@@ -75,5 +73,4 @@ __all__ = [
     "to_floats",
     "total",
     "without_rows",
-    "without_views",
 ]

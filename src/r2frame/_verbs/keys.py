@@ -36,7 +36,7 @@ class Keys:
 
     def surrogates(self) -> list[Column]:
         return [
-            self.host.stand_in(series) or self.host.key(series, name)
+            self.host.surrogate_key(series) or self.host.key(series, name)
             for series, name in zip(self.series, self.names, strict=True)
         ]
 

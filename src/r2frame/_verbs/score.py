@@ -10,6 +10,7 @@ import numpy as np
 from r2frame._engine import (
     Array,
     ArrayKeys,
+    Count,
     Factor,
     Grouping,
     Layout,
@@ -27,7 +28,7 @@ from r2frame._verbs.source import Batch, Source
 from r2frame._verbs.state import State
 from r2frame._verbs.totals import Described, tabulate
 from r2frame._verbs.verdicts import CAUSES, causes
-from r2frame.errors import UndefinedScoreWarning
+from r2frame.errors import DataError, DroppedRowsWarning, UndefinedScoreWarning
 
 Y = column(0)
 
@@ -119,11 +120,21 @@ def score_runs(query: Query, batch: Batch, lengths: Array) -> Array:
     return r2
 
 
-def score(source: Source, y: Any, *, totals: Any = False, **arguments: Any) -> Any:
-    query, selection = bind(source, y, **arguments)
-    layout = score_layout(query.n_models, query.weighted, query.has_baseline)
+def score(
+    source: Source,
+    y: Any,
+    *,
+    missing: Any,
+    strict: bool = False,
+    totals: Any = False,
+    **arguments: Any,
+) -> Any:
+    """Without `missing`, a float that leaves out a known y warns or, if `strict`, is an error."""
+    query, selection = bind(source, y, missing="drop" if missing is None else missing, **arguments)
     grouped = query.names["by"] or arguments["by"] is not None
-    if grouped or query.several or source.lazy or totals:
+    as_frame = bool(grouped or query.several or source.lazy or totals)
+    layout = score_layout(query.n_models, query.weighted, query.has_baseline, not as_frame)
+    if as_frame:
 
         def describe(state: State) -> Described:
             scores = Scores(query, state.sums)
@@ -132,6 +143,15 @@ def score(source: Source, y: Any, *, totals: Any = False, **arguments: Any) -> A
         return query.frame(selection, layout, tabulate(query, describe, totals))
 
     sums = query.reduce(selection, layout).sums
+    lacking = ""
+    if missing is None and (rows := sums.count(Count.LACKING)[0]):
+        needed = " or ".join(map(repr, query.named(("pred", "baseline", "weights"))))
+        lacking = (
+            f"{needed} is missing in {counted(rows, 'row')} with a known {query.names['y'][0]!r}. "
+            "Fill those values, or pass missing='drop' to score the other rows."
+        )
+        if strict:
+            raise DataError(lacking)
     with np.errstate(all="ignore"):
         scores = Scores(query, sums)
         r2 = float(scores.r2(1)[0])
@@ -142,4 +162,6 @@ def score(source: Source, y: Any, *, totals: Any = False, **arguments: Any) -> A
                 UndefinedScoreWarning,
                 stacklevel=3,
             )
+        elif lacking:
+            warnings.warn(lacking, DroppedRowsWarning, stacklevel=3)
     return r2

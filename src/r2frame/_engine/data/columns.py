@@ -19,8 +19,8 @@ class Storage(NamedTuple):
     """What a kernel is compiled for."""
 
     kind: str
-    """numpy's f, i, u, b or M (times, where the least is NaT); or bits, offsets or views; or inline,
-    for views that all hold their own text."""
+    """numpy's f, i, u, b or M (times, where the least is NaT); or bits, offsets or views; or
+    inline, for views that all hold their own text."""
     width: int
     nullable: bool = False
     step: int | None = 1

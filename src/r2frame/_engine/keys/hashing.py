@@ -89,7 +89,7 @@ def _slot_width(storages: Sequence[Storage]) -> int:
 
 
 def _sixteens(text: Buffer, length: Value) -> Iterator[tuple[Buffer, ...]]:
-    """Where to read pairs of words so as to cover a text of at least 8 bytes: a loop, and its end."""
+    """Where to read pairs of words to cover a text of at least 8 bytes: a loop, and its end."""
     for at in each(0, length - 16, 16):
         yield text.after(at).view(np.int64), text.after(at + 8).view(np.int64)
     ends = (where(length > back, length - back, 0) for back in (16, 8))

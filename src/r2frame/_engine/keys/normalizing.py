@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
-from r2frame._engine.data.columns import Column, Columns, Storage
+from r2frame._engine.data.columns import Column, Columns, Storage, from_arrow
 from r2frame._engine.data.reading import Chunk, pieces
 from r2frame._engine.jit import Array, Buffer, Value, each, kernel, where
-from r2frame._engine.keys.ranking import ranks
 from r2frame._engine.machine.threads import for_each_morsel
 
 _SIGN = -(2**63)
@@ -55,6 +55,15 @@ def _normalize(
             words[text_words * rows] = word if chunk.storage.kind == "f" else where(valid, word, 0)
 
 
+def _ranks(text: pa.ChunkedArray) -> Column:
+    """Integers that sort as some long text does."""
+    import pyarrow.compute as pc  # slow to import, and seldom needed
+
+    encoded = text.dictionary_encode().chunks
+    ranks = pc.rank(encoded[-1].dictionary.cast(pa.large_binary()), tiebreaker="dense")
+    return from_arrow(pa.chunked_array([ranks.take(chunk.indices) for chunk in encoded]))
+
+
 def normalize(key: Column) -> Array:
     """A key's words, indexed [word, row]."""
     columns, storage, rows = Columns([key]), key.storage, len(key)
@@ -73,5 +82,5 @@ def normalize(key: Column) -> Array:
         return words(0)
     needed = -(-int((short := words(1))[-1].max(initial=0)) // 8)
     if needed > _MOST_TEXT_WORDS:
-        return normalize(ranks(key.source))
+        return normalize(_ranks(key.source))
     return short if needed <= 1 else words(needed)

@@ -78,7 +78,7 @@ def fit(source: Source, y: Any, *, intercept: Any, errors: Any, **arguments: Any
     Terms(query.names["x"], {}, 1)  # refuses too many before any is read
     given = {"x": arguments["x"], "by": keys_of(source, arguments["by"])}
     given |= {"weights": arguments["weights"], "y": y}
-    selectors = {role: source.pin(as_list(value)) for role, value in given.items()}
+    selectors = {role: source.pin(role, as_list(value)) for role, value in given.items()}
 
     design = Design(
         replace(query, names=query.names | {"cluster": []}), predictors, text, bool(intercept)

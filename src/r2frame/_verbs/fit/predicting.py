@@ -21,7 +21,7 @@ class _Rows:
         if not source.in_memory:
             raise TypeError("frame must be an eager frame. Collect it, or predict batch by batch.")
         wanted = {role: models.selectors[role] for role in ("x", "by", *roles)}
-        selection = source.select({"weights": []} | wanted)
+        selection = source.reselect({"weights": []} | wanted)
         names, batch = (
             split_predictors(own, models.terms.codings)
             for own in (selection.names, selection.sample)
