@@ -51,12 +51,12 @@ def test_ctrl_c_stops_every_thread_and_leaves_the_pool_usable(monkeypatch):
     morsels, finished = Span.morsels, []
     started, stopped = threading.Event(), threading.Event()
 
-    def interrupting(span, *size):
+    def interrupting(span, *_):
         if threading.current_thread() is threading.main_thread():
             assert started.wait(120)
             signal.raise_signal(signal.SIGINT)
         try:
-            for morsel in morsels(span, *size):
+            for morsel in morsels(span):
                 started.set()
                 time.sleep(0.2)  # for the signal to be handled
                 yield morsel
