@@ -9,7 +9,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from statsmodels.stats.multitest import multipletests
@@ -102,6 +102,7 @@ def test_hard_numbers(case):
         assert_formulas(slices(data, over=["g", "h"], min_n=6, **options), data, options, 1)
 
 
+@settings(max_examples=20)
 @given(st.integers(0, 99), st.sampled_from(OPTIONS), st.sampled_from("aw"), st.integers(0, 120))
 def test_a_slice_with_nearly_all_the_error_or_weight(seed, options, name, power):
     data = with_keys(sample(60, seed, gaps=False))

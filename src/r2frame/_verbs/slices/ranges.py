@@ -29,7 +29,7 @@ from r2frame._verbs.keys import MISSING, Keys, as_text
 from r2frame._verbs.source import Host, Series
 from r2frame.errors import ColumnError
 
-_MOST_LISTED, _MOST_BUCKETS = 20, 1 << 13
+_MOST_LISTED, _MOST_BUCKETS = 20, 1 << 12
 _SLACK = 0.02
 """The share of a range's rows by which a cut may move, to fall on a round number."""
 _TICKS_A_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
@@ -37,7 +37,7 @@ _IN_CACHE = 32
 """As the cost of a row, this makes morsels small enough for numpy to work in the cache."""
 
 
-def spaced(rows: int, count: int) -> Array:
+def _spaced(rows: int, count: int) -> Array:
     """Up to `count` rows, from first to last."""
     return np.linspace(0, rows - 1, min(rows, count)).astype(np.int64)
 
@@ -45,7 +45,7 @@ def spaced(rows: int, count: int) -> Array:
 def ordered_type(host: Host, series: Series) -> pa.DataType | None:
     """The type of numbers or times, Arrow's null if there is no telling, and otherwise None."""
     try:
-        kind = host.to_arrow(host.take(series, spaced(len(series), 1000))).type
+        kind = host.to_arrow(host.take(series, _spaced(len(series), 1000))).type
     except (ColumnError, pa.ArrowException):
         return None
     tests = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_temporal)
@@ -58,9 +58,22 @@ def _floats(host: Host, series: Series, name: Hashable, kind: pa.DataType) -> Ar
     return to_floats(host.values(series, name))
 
 
-def _truncated(values: Array, bits: int) -> Array:
-    truncated: Array = (values.view(np.int64) & -(1 << bits)).view(np.float64)
-    return truncated
+def _buckets(values: Array, bits: int) -> Array:
+    """The leading bits of floats, as integers."""
+    words, out = values.view(np.int64), np.empty(len(values), np.int32 if bits >= 32 else np.int64)
+    for_each_morsel(lambda a, b: np.right_shift(words[a:b], bits, out=out[a:b]), len(values))
+    return out
+
+
+def _floats_of(buckets: Array, bits: int) -> Array:
+    return (buckets.astype(np.int64) << bits).view(np.float64)
+
+
+def _bits_to_drop(values: Array) -> int:
+    """Neighbours share a bucket once the highest bit in which they differ is gone."""
+    words = np.sort(values[~np.isnan(values)].view(np.uint64))
+    differences = np.sort(words[1:] ^ words[:-1])
+    return int(differences[-_MOST_BUCKETS]).bit_length() if len(words) > _MOST_BUCKETS else 0
 
 
 @dataclass(slots=True)
@@ -74,14 +87,10 @@ class Histogram:
 
     @staticmethod
     def of(kind: pa.DataType, bits: int, values: Array, counts: Array) -> "Histogram":
-        known = ~np.isnan(values)
-        values, counts = values[known], counts[known]
-        while True:
-            values, buckets = np.unique(_truncated(values, bits), return_inverse=True)
-            counts = np.bincount(buckets, counts)
-            if len(values) <= _MOST_BUCKETS:
-                return Histogram(kind, bits, values, counts)
-            bits += 1
+        bits, known = max(bits, _bits_to_drop(values)), ~np.isnan(values)
+        values = _floats_of(_buckets(values[known] + 0.0, bits), bits)  # -0.0 joins 0.0
+        values, places = np.unique(values, return_inverse=True)
+        return Histogram(kind, bits, values, np.bincount(places, counts[known]))
 
     @staticmethod
     def take(key: Keys, values: Sequence[Column], layout: Layout) -> "Histogram | None":
@@ -91,13 +100,15 @@ class Histogram:
         if kind is None or pa.types.is_null(kind):
             return None
         # Some rows need no more bits dropped than all do, and nearly as many.
-        some = _floats(host, host.take(series, spaced(rows, 4 * _MOST_BUCKETS)), name, kind)
-        bits = Histogram.of(kind, 0, some, np.zeros(len(some))).bits
-        buckets = ArrayKeys([_truncated(_floats(host, series, name, kind), bits)]) if bits else None
-        grouping = Grouping(buckets or key, rows)
-        counts, found = scan(layout, values, grouping).n, grouping.keys
-        numbers = found.arrays[0] if bits else _floats(host, found.series[0], name, kind)
-        return Histogram.of(kind, bits, numbers, counts)
+        some = _floats(host, host.take(series, _spaced(rows, 4 * _MOST_BUCKETS)), name, kind)
+        if bits := _bits_to_drop(some):
+            buckets = _buckets(_floats(host, series, name, kind), bits)
+            grouping = Grouping(ArrayKeys([buckets]), rows)
+            counts = scan(layout, values, grouping).n
+            return Histogram.of(kind, bits, _floats_of(grouping.keys.arrays[0], bits), counts)
+        grouping = Grouping(key, rows)
+        counts = scan(layout, values, grouping).n
+        return Histogram.of(kind, 0, _floats(host, grouping.keys.series[0], name, kind), counts)
 
     @staticmethod
     def merge(parts: Sequence["Histogram | None"]) -> "Histogram | None":

@@ -6,13 +6,15 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import combinations
 
+import numpy as np
+
 from r2frame._engine import Grouping, Layout, total
 from r2frame._verbs.binding import Query
 from r2frame._verbs.check import require_repeatable
 from r2frame._verbs.keys import Keys
 from r2frame._verbs.ratios import ratio_layout
 from r2frame._verbs.score import error
-from r2frame._verbs.slices.ranges import Histogram, Ranges, ordered_type, spaced
+from r2frame._verbs.slices.ranges import Histogram, Ranges, ordered_type
 from r2frame._verbs.source import Batch, Selection, Source
 from r2frame._verbs.state import Margins, State
 from r2frame.errors import ColumnError
@@ -73,8 +75,8 @@ class Reader:
                 "out of over, or join its rare values into one."
             )
 
-    def _glance(self, keys: Keys, rows: int) -> None:
-        some = keys.take(spaced(rows, _GLANCE))
+    def _glance(self, keys: Keys) -> None:
+        some = keys.take(np.arange(_GLANCE))
         counts: dict[tuple[int, ...], int] = {}
         for places in self.sets:
             if len(places) == 1 or math.prod(counts[at,] for at in places) > _MOST_SLICES:
@@ -94,7 +96,7 @@ class Reader:
         keys, values = query.keys(self._coded(batch), ["over", "cluster"]), query.values(batch)
         rows, cluster = len(values[0]), range(len(self.ranges), len(keys))
         if rows > 8 * _GLANCE:
-            self._glance(keys, rows)
+            self._glance(keys)
         groupings = (Grouping(keys.pick([*places, *cluster]), rows) for places in self.sets)
         return Margins([self._checked(query.state(layout, values, own)) for own in groupings])
 
