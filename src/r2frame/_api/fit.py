@@ -51,6 +51,7 @@ def _solution(model: Any) -> Solution:
     new.residual_norm, new.total_norm, new.unexplained = old.groups[1:4].copy()
     new.unexplained_uncentred, new.f_ratio = old.groups[4:].copy()
     new.slopes, new.estimates = old.terms[:2].copy()
+    new.rounding[:] = 0
     new.kept = ~np.isnan(new.estimates)
     norms = np.where(new.total_norm > 0, new.total_norm, new.residual_norm)
     new.scale = new.units[0] / np.where(norms > 0, norms, 1)

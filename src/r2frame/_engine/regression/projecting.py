@@ -34,8 +34,8 @@ from r2frame._engine.sums.cross_products import MatrixRow
 from r2frame._engine.sums.layout import MOST_WRITTEN_OUT
 from r2frame._engine.sums.records import padded
 
-OWN_FIT = 1e-10
-"""A row with leverage this near 1 alone decides a term, so it cannot be left out."""
+_OWN_FIT = 1e-10
+"""A row with leverage this near 1, give or take rounding, alone decides a term."""
 _AHEAD = 24
 
 
@@ -46,11 +46,11 @@ class Output(Enum):
     LEVERAGE = 2
     """The prediction, and the leverage per unit of weight."""
     RESIDUALS = 3
-    """The residual, and that of a fit without the row."""
+    """The residual, and that of a fit without the row: infinite if there is no such fit."""
     SCORES = 4
     """Those, then the whitened coordinates times the weight and the residual."""
     LEFT_OUT_SCORES = 5
-    """Likewise, with the second residual."""
+    """Likewise, with the second residual, or with 0 if that is infinite."""
 
 
 class Form(NamedTuple):
@@ -70,7 +70,7 @@ class Form(NamedTuple):
         """Where a narrow model's numbers of some kind start in its *plane*, a row of floats."""
         size, whitened = self.size, self.output != Output.PREDICTION or self.has_collinear
         counts = {"centres": size, "slopes": size, "units": size * self.has_units}
-        counts |= {"scale": whitened, "whitener": whitened * size * (size + 1) // 2}
+        counts |= {"scale": 2 * whitened, "whitener": whitened * size * (size + 1) // 2}
         counts |= {"kept": size * self.has_collinear, "end": 0}
         return sum(list(counts.values())[: list(counts).index(name)])
 
@@ -80,16 +80,19 @@ def _outputs(
 ) -> tuple[list[Any], Any]:
     """A row's first outputs, and what its whitened coordinates are multiplied by for its scores.
 
-    `sums` are the scale, and the squares of its whitened coordinates: kept, and not.
+    `sums` are the scale, the rounding, and the squares of its whitened coordinates: kept, and not.
     """
-    scale, leverage, excess = sums
+    scale, rounding, leverage, excess = sums
     if form.output in (Output.PREDICTION, Output.LEVERAGE):
         known = (fitted - fitted == 0) & (excess <= 1)
         return [where(known, centre + unit * fitted, math.nan), leverage][: form.output.value], None
     root, free = w.sqrt() if form.weighted else 1.0, 1 - w * leverage
     residual = (y - fitted) * scale * root
-    left_out = where(free > OWN_FIT, residual / free, abs(residual) + math.inf)
-    return [residual, left_out], root * (residual if form.output == Output.SCORES else left_out)
+    others_suffice = free > _OWN_FIT + rounding
+    left_out = where(others_suffice, residual / free, abs(residual) + math.inf)
+    # An infinite one would make some scores NaN, and the row would pass for missing.
+    scored = residual if form.output == Output.SCORES else where(others_suffice, left_out, 0.0)
+    return [residual, left_out], root * scored
 
 
 class _Planes:
@@ -126,13 +129,13 @@ class _Planes:
         def dot(weights: Sequence[Value], terms: int) -> Any:
             return sum((a * b for a, b in zip(weights[1:terms], z, strict=False)), weights[0])
 
-        whitened, sums = [], [1.0, 0.0, 0.0]
+        whitened, sums = [], [1.0, 0.0, 0.0, 0.0]
         if form.field("whitener") > form.field("scale"):
             whitened = [dot(whitener[k * (k + 1) // 2 :], k + 1) for k in range(size)]
             if form.has_collinear:
-                sums[2] = sum(where(kept[k] > 0, 0.0, u * u) for k, u in enumerate(whitened))
+                sums[3] = sum(where(kept[k] > 0, 0.0, u * u) for k, u in enumerate(whitened))
                 whitened = [where(kept[k] > 0, u, 0.0) for k, u in enumerate(whitened)]
-            sums[:2] = scale[0], sum((u * u for u in whitened[1:]), whitened[0] * whitened[0])
+            sums[:3] = *scale[:2], sum((u * u for u in whitened[1:]), whitened[0] * whitened[0])
         w, unit = leading(values[-1]) if form.weighted else 1.0, units[0] if form.has_units else 1.0
         found, factor = _outputs(form, y, dot(slopes, size), centres[0], unit, sums, w)
         found += [factor * u for u in whitened] if form.output.value >= Output.SCORES.value else []
@@ -148,7 +151,7 @@ def _planes(form: Form, solution: Solution) -> Array:
         "centres": lambda: solution.centres.T,
         "slopes": lambda: solution.slopes.reshape(count, size),
         "units": lambda: solution.units.T,
-        "scale": lambda: solution.scale[:, None],
+        "scale": lambda: np.column_stack([solution.scale, solution.rounding]),
         "whitener": lambda: whiteners[:, columns, rows],
         "kept": lambda: solution.kept.reshape(count, size),
     }
@@ -206,6 +209,7 @@ def _project_wide(
     centres: Buffer,
     units: Buffer,
     scales: Buffer,
+    roundings: Buffer,
     slopes: Buffer,
     kept: Buffer,
     whiteners: Buffer,
@@ -258,7 +262,7 @@ def _project_wide(
                         own = where(is_kept, own, 0.0)
                     whitened[k] = own
                     squares[0].value += own * own
-            sums = [scales[group], *(own.value.total() for own in squares)]
+            sums = [scales[group], roundings[group], *(own.value.total() for own in squares)]
             unit = units[group] if form.has_units else 1.0
             found, factor = _outputs(
                 form, coordinate(0), fitted.value, centres[group], unit, sums, w
@@ -322,6 +326,7 @@ class Projector:
             solution.centres,
             solution.units,
             solution.scale,
+            solution.rounding,
             solution.slopes,
             kept,
             solution.whiteners,

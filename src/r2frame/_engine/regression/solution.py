@@ -39,6 +39,8 @@ class Solution:
     """The explained squares over SSres."""
     scale: Array
     """Turns a residual in y's unit into a multiple of the total norm or, if that is 0, another."""
+    rounding: Array
+    """How far float64 can put a row's leverage, or the norm of the scaled residuals, out."""
 
     # By term, group after group.
     slopes: Array
@@ -57,7 +59,7 @@ class Solution:
     def undefined(cls, sizes: Array, places: Array) -> "Solution":
         count, terms, columns = len(sizes), int(sizes.sum()), len(places) + 1
         arrays = [sizes, places, np.zeros((columns, count)), np.ones((columns, count))]
-        arrays += [np.full(size, np.nan) for size in [count] * 6 + [terms] * 3]
+        arrays += [np.full(size, np.nan) for size in [count] * 7 + [terms] * 3]
         arrays += [np.zeros(terms, np.bool_), np.zeros(int((sizes**2).sum()) + OVERRUN)]
         return cls(*arrays)
 

@@ -27,7 +27,7 @@ from r2frame._engine.sums.records import padded
 from r2frame._engine.sums.sums import Sums
 
 _COLLINEAR, _NOISE = 1e-10**2, 1e-28
-_ORDINARY = 1e50
+_ORDINARY, _ROUNDING = 1e50, 1e-15
 # float64 will do while each term, and y, keeps this share of its squares after those before it.
 _TRUSTED, _TRUSTED_Y = 3e-3, 1e-4
 # How far a row may be from a collinear term's relation, in that term's standard deviations or,
@@ -160,7 +160,6 @@ def _solve_block(
     matrix = _eliminated(matrix, floors, precision)
     pivots = rounded(matrix[diagonal, diagonal])
     kept = pivots[:y] > 0
-    trusted = np.append(np.full(y, _TRUSTED), _TRUSTED_Y)[:, None] * squares
 
     # Row k of the inverse of L is what remains of term k after those before it; row y, residuals.
     rows = select(np.tri(y + 1, k=-1, dtype=bool)[..., None], matrix, np.eye(y + 1)[..., None])
@@ -171,6 +170,11 @@ def _solve_block(
     at_zero = rounded(rows[y, 0] - block.combined(rows[y:], block.means)[0])
     rows[:, 0] = rows[:, 0] - block.combined(rows, block.offsets)
     rows, effects = rounded(rows), np.where(kept, rounded(matrix[:y, y]) / np.sqrt(pivots[:y]), 0)
+    # What remains of a term is a sum, whose rounding follows the size of what is summed.
+    summands = np.abs(rows) * np.sqrt(rounded(covariances[diagonal, diagonal]))
+    noise, cancelled = _ROUNDING * summands.sum(axis=1), (summands * summands).sum(axis=1)
+    trusted = np.append(np.full(y, _TRUSTED), _TRUSTED_Y)[:, None]
+    trusted = trusted * np.maximum(squares, cancelled / 1000)
 
     valid, total = np.isfinite(squares).all(axis=0), spread[y]
     unexplained = np.where(valid, np.maximum(unexplained, 0), np.nan)
@@ -183,6 +187,8 @@ def _solve_block(
     solution.unexplained_uncentred[groups] = unexplained / rounded(uncentred)
     solution.f_ratio[groups] = (effects[1:] ** 2).sum(axis=0) / unexplained
     solution.scale[groups] = 1 / (reference * block.root_weight)
+    in_leverage = np.where(kept, noise[:y] / np.sqrt(pivots[:y]), 0).sum(axis=0)
+    solution.rounding[groups] = in_leverage + noise[y] / reference
 
     terms, slopes = solution.term_starts[groups] + diagonal[:y, None], 0.0 - rows[y, :y]
     solution.kept[terms], solution.effects[terms] = kept & valid, effects / reference
@@ -193,6 +199,7 @@ def _solve_block(
 
     level = _ESTIMABLE_IF_CONSTANT * np.abs(rounded(block.by_term(block.means))) + 1e-150
     tolerance = np.where(spread > 0, _ESTIMABLE * np.sqrt(spread), level)[:y]
+    tolerance += 10 * (noise + np.sqrt(_NOISE * squares))[:y]
     tolerance[0] = np.inf
     lengths = np.where(kept, np.sqrt(pivots[:y]) * block.root_weight, tolerance)
     return (rows[:y, :y] / lengths[:, None]).T, valid & (pivots < trusted)[1:].any(axis=0)

@@ -5,10 +5,11 @@ In whitened coordinates, a sandwich estimate of the covariance is only its meat.
 
 import numpy as np
 
-from r2frame._engine import Array
+from r2frame._engine import Array, Solution
 from r2frame._verbs.fit.models import Models
 
 _SINGULAR = 1e-12
+"""A variance under this share of another is rounding."""
 
 
 def degrees_of_freedom(models: Models) -> Array:
@@ -18,71 +19,76 @@ def degrees_of_freedom(models: Models) -> Array:
     return np.where(models.df_resid() > 0, np.maximum(models.n_clusters - 1, 0), 0)
 
 
-def _correction(models: Models) -> Array:
-    """What each group's meat is multiplied by, or NaN if it has no errors."""
-    df, n, clusters = models.df_resid(), models.n, models.n_clusters
-    factor = models.residual_share() / df if models.errors == "classical" else np.ones(len(n))
-    if clusters is not None:
-        factor = clusters / (clusters - 1) * (n - 1) / df
-    return np.where(models.is_finite() & (degrees_of_freedom(models) > 0), factor, np.nan)
+def noise(models: Models) -> Array:
+    """The residual variance in the units of `Solution.scale`: classically, each effect's too."""
+    return np.where(models.has_residuals(), models.residual_share() / models.df_resid(), np.nan)
 
 
-def whitened_covariances(models: Models, groups: Array, terms: Array) -> Array:
-    """Of a block's `effects`, indexed [group, term, term]."""
-    solution, correction = models.solution, _correction(models)[groups, None, None]
-    if models.meat is None:
-        found: Array = correction * solution.kept[terms][:, None] * np.eye(terms.shape[1])
+def sandwiches(models: Models, groups: Array) -> Array:
+    """The covariances of a block's `effects`, indexed [group, term, term], or NaN."""
+    assert models.meat is not None
+    if (clusters := models.n_clusters) is None:
+        factor = np.where(models.has_lone_row(), np.nan, 1)
     else:
-        found = correction * solution.matrices(models.meat, groups)
-    return np.where(np.isfinite(found).all(axis=(1, 2), keepdims=True), found, np.nan)
+        factor = clusters / (clusters - 1) * (models.n - 1) / models.df_resid()
+    factor = np.where(models.is_finite() & (degrees_of_freedom(models) > 0), factor, np.nan)
+    found: Array = factor[groups, None, None] * models.solution.matrices(models.meat, groups)
+    return found
+
+
+def unless_blind(models: Models, variances: Array, classical: Array) -> Array:
+    """A figure that rests on one cluster gets the variance 0, as its residuals sum to 0."""
+    if models.n_clusters is None:
+        return variances
+    return np.where(variances < _SINGULAR * classical, np.nan, variances)
 
 
 def _eigen(matrices: Array) -> tuple[Array, Array]:
-    """As `eigh`, with NaN for the eigenvalues of a matrix that holds any."""
-    values, vectors = np.linalg.eigh(np.nan_to_num(matrices))
-    return np.where(np.isnan(matrices[:, 0, :1]), np.nan, np.maximum(values, 0)), vectors
+    """As `eigh`, with NaN for the eigenvalues of a matrix that is not finite."""
+    finite = np.isfinite(matrices).all(axis=(1, 2))[:, None]
+    values, vectors = np.linalg.eigh(np.where(finite[..., None], matrices, 0))
+    return np.where(finite, np.maximum(values, 0), np.nan), vectors
+
+
+def _kept_whiteners(solution: Solution, groups: Array, terms: Array) -> Array:
+    return np.where(solution.kept[terms][:, None], solution.matrices(solution.whiteners, groups), 0)
 
 
 def roots(models: Models) -> Array:
     """Matrices like the whiteners, with which a row's squares sum to the variance of its mean."""
     solution, out = models.solution, np.zeros_like(models.solution.whiteners)
     for groups, terms in solution.blocks():
-        values, vectors = _eigen(whitened_covariances(models, groups, terms))
-        whiteners = solution.matrices(solution.whiteners, groups) * solution.kept[terms][:, None]
-        solution.matrices(out, groups)[:] = whiteners @ (vectors * np.sqrt(values)[:, None])
+        values, vectors = _eigen(sandwiches(models, groups))
+        root = vectors * np.sqrt(values)[:, None]
+        solution.matrices(out, groups)[:] = _kept_whiteners(solution, groups, terms) @ root
     return out
 
 
 def standard_errors(models: Models) -> Array:
     """Of every group's terms, in one sequence."""
-    solution, out = models.solution, np.empty(len(models.solution.kept))
+    solution, out, classical = models.solution, np.empty(len(models.solution.kept)), noise(models)
     for groups, terms in solution.blocks():
-        rows = solution.matrices(solution.whiteners, groups) * solution.kept[terms][:, None]
-        own, places, units = (
-            np.arange(len(groups)),
-            solution.places[:, groups],
-            np.ones(terms.shape),
-        )
-        units[own, places] = solution.units[1:, groups]
-        origin = solution.centres[1:, groups] / solution.units[1:, groups]
-        rows[:, 0] -= (rows[own, places] * origin[..., None]).sum(axis=0)  # the row of all zeros
+        # Row k turns the effects into slope k. The intercept is the value where all are zero.
+        rows, units = _kept_whiteners(solution, groups, terms), np.ones(terms.shape)
+        numeric = np.arange(len(groups)), solution.places[:, groups]
+        units[numeric] = solution.units[1:, groups]
+        centres = solution.centres[1:, groups] / units[numeric]
+        rows[:, 0] -= (rows[numeric] * centres[..., None]).sum(axis=0)
         rows /= solution.scale[groups, None, None]
-        if models.meat is None:
-            variances = np.einsum("gij,gij->gi", rows, rows) * _correction(models)[groups, None]
-        else:
-            variances = np.einsum(
-                "gij,gij->gi", rows @ whitened_covariances(models, groups, terms), rows
-            )
-        out[terms] = np.sqrt(np.maximum(variances, 0)) * (solution.units[0, groups, None] / units)
+        variances = np.einsum("gij,gij->gi", rows, rows) * classical[groups, None]
+        if models.meat is not None:
+            own = np.einsum("gij,gij->gi", rows @ sandwiches(models, groups), rows)
+            variances = unless_blind(models, np.maximum(own, 0), variances)
+        out[terms] = np.sqrt(variances) * (solution.units[0, groups, None] / units)
     return np.where(solution.kept, out, np.nan)
 
 
-def wald_statistic(effects: Array, covariances: Array, count: Array) -> Array:
+def wald_statistic(effects: Array, covariances: Array, count: Array, classical: Array) -> Array:
     """F for the hypothesis that each group's `effects`, `count` of which can vary, are zero.
 
-    It is undefined where the covariance has a lower rank, as with fewer clusters than that.
+    It is undefined where the covariance has a lower rank, as with too few clusters.
     """
     values, vectors = _eigen(covariances)
-    counted = values > _SINGULAR * values[:, -1:]
+    counted = values > _SINGULAR * np.maximum(values[:, -1], classical)[:, None]
     squares = np.where(counted, np.einsum("gij,gi->gj", vectors, effects) ** 2 / values, 0)
     return np.where(counted.sum(axis=1) == count, squares.sum(axis=1) / count, np.nan)

@@ -1,12 +1,12 @@
 """Fitted models, and how rows of any frame find theirs."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from r2frame._engine import Array, Column, Grouping, Output, Projector, Solution, from_numpy
+from r2frame._engine import Array, Column, Grouping, Solution, from_numpy
 from r2frame._verbs.binding import Query
 from r2frame._verbs.fit.coding import Terms
 from r2frame._verbs.fit.matching import match
@@ -56,6 +56,10 @@ class Models:
         found: Array = self.is_finite() & (self.df_resid() > 0)
         return found
 
+    def has_lone_row(self) -> Array:
+        """Whether some row has leverage 1, so that no fit without it can predict it."""
+        return np.zeros(len(self.n), np.bool_) if self.left_out is None else np.isinf(self.left_out)
+
     def cause(self) -> Array:
         return causes(self.df_resid() == 0, self.is_finite(), self.solution.total_norm == 0)
 
@@ -71,8 +75,10 @@ class Models:
 
     def were_fitted_on(self, n: Array, residual_share: Array) -> Array:
         """Whether each group's count of rows, and their SSres, are those of its own."""
-        own = self.residual_share()
-        differs = (n != self.n) | (np.abs(residual_share - own) > _SAME_ROWS * (1 + own))
+        own, rounding = self.residual_share(), self.solution.rounding
+        with np.errstate(all="ignore"):
+            allowed = _SAME_ROWS * (1 + own) + rounding * (2 * np.sqrt(own) + rounding)
+            differs = (n != self.n) | (np.abs(residual_share - own) > allowed)
         same: Array = ~(differs & self.is_finite())
         return same
 
@@ -85,19 +91,13 @@ class Models:
         rows, found = grouping.row_groups(), match(self.keys, grouping.keys)
         return np.where(found < 0, len(self.n), found).take(rows)
 
-    def _level_terms(self, query: Query, batch: Batch, place: int, at: int) -> Column:
-        by, keys = len(self.keys), query.keys(batch, ("by", "levels"))
-        grouping = Grouping(keys.pick([*range(by), by + place]), len(batch["levels"][0]))
-        cells, groups = grouping.row_groups(), self.groups_of(grouping.keys, len(grouping))
-        levels = match(self.terms.codings[at].levels, grouping.keys.pick([by]))
-        terms = self.terms.locate(at, np.where(groups < len(self.n), groups, -1), levels)
-        return from_numpy(terms.astype(np.float32).take(cells))
-
-    def projector(
-        self, query: Query, batch: Batch, values: Sequence[Column], output: Output
-    ) -> Projector:
-        """For a batch whose `values` are y, the numeric predictors and any weights."""
-        size = len(self.solution.centres)
-        levels = [self._level_terms(query, batch, *own) for own in enumerate(self.terms.codings)]
-        columns = [*values[:size], *levels, *values[size:]]
-        return Projector(self.solution, columns, len(values) > size, output)
+    def level_terms(self, query: Query, batch: Batch) -> list[Column]:
+        """For each text predictor, each row's term: missing if its group never had that level."""
+        by, keys, columns = len(self.keys), query.keys(batch, ("by", "levels")), []
+        for place, (at, coding) in enumerate(self.terms.codings.items()):
+            grouping = Grouping(keys.pick([*range(by), by + place]), len(batch["levels"][0]))
+            cells, groups = grouping.row_groups(), self.groups_of(grouping.keys, len(grouping))
+            levels = match(coding.levels, grouping.keys.pick([by]))
+            terms = self.terms.locate(at, np.where(groups < len(self.n), groups, -1), levels)
+            columns.append(from_numpy(terms.astype(np.float32).take(cells)))
+        return columns

@@ -7,6 +7,7 @@ from r2frame._engine import (
     ArrayKeys,
     Grouping,
     Output,
+    Projector,
     Segments,
     column,
     from_numpy,
@@ -36,10 +37,8 @@ _OUTPUTS = {
 def _clustered_meat(cells: State, groups: Array, size: int, count: int) -> Array:
     """Each group's sum, over its clusters, of the products of their scores."""
     scores = [from_numpy(rounded(cells.sums[total(column(2 + at))])) for at in range(size)]
-    grouping, meat = (
-        Grouping(ArrayKeys([groups]), len(groups)),
-        np.full((count + 1, size, size), np.nan),
-    )
+    grouping = Grouping(ArrayKeys([groups]), len(groups))
+    meat = np.full((count + 1, size, size), np.nan)
     found = products(scan(products_layout(size), scores, grouping), range(size))
     meat[grouping.keys.arrays[0]] = found
     return meat[:-1]
@@ -51,7 +50,9 @@ def second_pass(models: Models, query: Query, selection: Selection, known: Group
 
     def step(batch: Batch) -> State:
         batch = split_predictors(batch, models.terms.codings)
-        projector = models.projector(query, batch, query.values(batch), _OUTPUTS[models.errors])
+        values, numeric = query.values(batch), len(solution.centres)
+        values[numeric:numeric] = models.level_terms(query, batch)
+        projector = Projector(solution, values, query.weighted, _OUTPUTS[models.errors])
         if known is None or clustered:
             grouping = Grouping(query.keys(batch), len(batch["y"][0]))
             grouping.find()
@@ -68,7 +69,8 @@ def second_pass(models: Models, query: Query, selection: Selection, known: Group
         starts = offsets(np.bincount(groups, minlength=count + 1)[:count])
         sums = merge([sums], Segments(groups.argsort(kind="stable")[: starts[-1]], starts))
     residual, models.left_out = (products(sums, range(at, at + 1)).ravel() for at in range(2))
-    if known is None and not models.were_fitted_on(sums.n, residual).all():
+    as_many = (cells.sums.n + cells.sums.count()).sum() == (models.n + models.n_dropped).sum()
+    if known is None and not (as_many and models.were_fitted_on(sums.n, residual).all()):
         raise DataError(
             "fit reads its source twice, and got other rows the second time. Pass a source that "
             "repeats, or load the rows into a frame first."

@@ -14,24 +14,23 @@ from r2frame._verbs.verdicts import DEFINED, Bands
 
 def _f_stat(models: Models, df_model: Array) -> Array:
     solution = models.solution
-    f_stat: Array = solution.f_ratio * models.df_resid() / df_model
-    for groups, terms in () if models.meat is None else solution.blocks():
+    classical: Array = solution.f_ratio * models.df_resid() / df_model
+    if models.meat is None:
+        return classical
+    f_stat, noise = np.full(len(models.n), np.nan), covariance.noise(models)
+    for groups, terms in solution.blocks():
         if terms.shape[1] > 1:
-            own = covariance.whitened_covariances(models, groups, terms)[:, 1:, 1:]
             effects = solution.effects[terms[:, 1:]]
-            f_stat[groups] = covariance.wald_statistic(effects, own, df_model[groups])
-    return np.where(
-        (solution.residual_norm == 0) & (solution.unexplained_uncentred == 0), np.inf, f_stat
-    )
+            own = covariance.sandwiches(models, groups)[:, 1:, 1:]
+            f_stat[groups] = covariance.wald_statistic(
+                effects, own, df_model[groups], noise[groups]
+            )
+    return np.where(noise == 0, classical, f_stat)  # a perfect fit's meat is only rounding
 
 
 def summary(models: Models) -> dict[str, Any]:
-    solution, cause, df, fitted = (
-        models.solution,
-        models.cause(),
-        models.df_resid(),
-        models.has_residuals(),
-    )
+    solution, cause = models.solution, models.cause()
+    df, fitted = models.df_resid(), models.has_residuals()
     defined, df_model = cause == DEFINED, solution.rank - models.intercept
     left_out = np.nan if models.left_out is None else models.left_out
     with np.errstate(all="ignore"):
