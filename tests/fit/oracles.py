@@ -3,7 +3,10 @@
 from fractions import Fraction
 
 import numpy as np
+import pandas as pd
+import statsmodels.api as sm
 
+from tests.frames import columns
 from tests.verbs.formulas import root
 
 
@@ -53,3 +56,61 @@ def least_squares(y, predictors, weights=None, intercept=True):
         "se": [root(variance * value) for value in inverse.diagonal()],
         "predicted": [float(value) for value in estimates @ x],
     }
+
+
+def design(rows, x, intercept):
+    """A pandas frame's terms, with dummies written out."""
+    parts, has_constant = [pd.DataFrame({"intercept": 1.0}, rows.index)] * intercept, intercept
+    for name in x:
+        column = rows[name]
+        if pd.api.types.is_numeric_dtype(column):
+            parts.append(column)
+        else:
+            used = column.astype("category").cat.remove_unused_categories()
+            dummies = pd.get_dummies(used, drop_first=has_constant, dtype=float)
+            parts.append(dummies.rename(columns=f"{name}[{{}}]".format))
+            has_constant = True
+    return pd.concat(parts, axis=1) if parts else rows[[]]
+
+
+def panel(rows=240, numeric=3, groups=2, clusters=15, seed=0):
+    """Errors that grow with x0 and are shared within a firm."""
+    rng = np.random.default_rng(seed)
+    x, firm = rng.normal(size=(rows, numeric)), rng.integers(clusters, size=rows)
+    kind, g = rng.integers(3, size=rows), rng.integers(groups, size=rows)
+    kind[g == 1] %= 2  # so that the groups' models differ in size
+    noise = rng.normal(size=clusters)[firm] + rng.normal(size=rows) * np.exp(x[:, 0] / 2)
+    return (
+        pd.DataFrame(x + 2)
+        .add_prefix("x")
+        .assign(
+            y=x @ rng.normal(size=numeric) + kind + noise,
+            kind=np.array(["mid", "low", "top"])[kind],
+            side=rng.choice(["left", "right"], rows),
+            w=rng.uniform(0.2, 3, rows),
+            firm=firm,
+            g=g,
+        )
+    )
+
+
+ERRORS = {"classical": {}, "robust": {"errors": "robust"}, "clustered": {"cluster": "firm"}}
+
+
+def used_rows(frame, x, weights):
+    rows = frame.dropna(subset=["y", *x]).assign(w=frame[weights] if weights else 1.0)
+    return rows[rows.w > 0]
+
+
+def statsmodels_fit(rows, terms, errors):
+    options = {
+        "classical": {},
+        "robust": {"cov_type": "HC3"},
+        "clustered": {"cov_type": "cluster", "cov_kwds": {"groups": pd.factorize(rows.firm)[0]}},
+    }
+    return sm.WLS(rows.y, terms, rows.w).fit(use_t=True, **options[errors])
+
+
+def table(result):
+    """A result of any library in pandas, with NaN where undefined."""
+    return pd.DataFrame(columns(result)).map(lambda value: np.nan if value is None else value)

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 import statsmodels.api as sm
 
-from tests.fit.oracles import sample
+from tests.fit.oracles import design, sample
 from tests.frames import accessor, columns, make
 
 
@@ -19,20 +19,6 @@ def flights():
     frame = pd.read_csv(path, usecols=names, nrows=4000).rename(columns={"air_time": "y"})
     frame["part"] = pd.cut(frame.hour, [0, 11, 17, 24], labels=["morning", "day", "evening"])
     return frame[frame.carrier.map(frame.carrier.value_counts()) > 40].assign(w=frame.hour / 7)
-
-
-def design(rows, x, intercept):
-    parts, has_constant = [pd.DataFrame({"intercept": 1.0}, rows.index)] * intercept, intercept
-    for name in x:
-        column = rows[name]
-        if pd.api.types.is_numeric_dtype(column):
-            parts.append(column)
-        else:
-            used = column.astype("category").cat.remove_unused_categories()
-            dummies = pd.get_dummies(used, drop_first=has_constant, dtype=float)
-            parts.append(dummies.rename(columns=f"{name}[{{}}]".format))
-            has_constant = True
-    return pd.concat(parts, axis=1)
 
 
 def assert_agrees(fit, frame, x, by, weights, intercept, loo=True):
