@@ -16,7 +16,8 @@ from r2frame._engine.keys.normalizing import normalize
 from r2frame._engine.keys.sorting import Segments, offsets, sort_rows
 from r2frame._engine.machine.precision import Number, Precision, apply, promote, rounded, select
 from r2frame._engine.machine.threads import for_each_morsel, single_threaded
-from r2frame._engine.regression.projecting import Output, Projector
+from r2frame._engine.regression.outputs import Output
+from r2frame._engine.regression.projecting import Projector
 from r2frame._engine.regression.residuals import products, products_layout, residual_sums
 from r2frame._engine.regression.solution import Solution
 from r2frame._engine.regression.solving import Entries, solve

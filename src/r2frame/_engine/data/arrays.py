@@ -2,20 +2,17 @@
 
 import math
 from collections.abc import Sequence
-from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from r2frame._engine.data.columns import Column, Columns, Storage, from_numpy
-from r2frame._engine.data.reading import leading, least, pieces
-from r2frame._engine.jit import LANES, Array, Buffer, Value, Variable, address, each, kernel, loop
-from r2frame._engine.machine.precision import parts_of
+from r2frame._engine.data.reading import leading, pieces, vectors
+from r2frame._engine.jit import LANES, Array, Buffer, Value, Variable, address, kernel
 from r2frame._engine.machine.threads import for_each_morsel
 
 ORDINARY = 1e30
 """Between this and its inverse, no sum of fourth powers with squared weights leaves float64."""
-_TILE = 128
 
 
 def aligned_zeros(*shape: int, dtype: type = np.float64) -> Array:
@@ -28,40 +25,12 @@ def aligned_zeros(*shape: int, dtype: type = np.float64) -> Array:
 
 
 @kernel
-def _copy(
-    storage: Storage,
-    exact: bool,
-    table: Buffer,
-    first_column: Value,
-    n_columns: Value,
-    start: Value,
-    stop: Value,
-    out: Buffer,
-    width: Value,
-    stride: Value,
+def _convert(
+    storages: Sequence[Storage], table: Buffer, start: Value, stop: Value, out: Buffer
 ) -> None:
-    for tile in each(start, stop, _TILE):
-        end = least(tile + _TILE, stop)
-        for column in each(first_column, first_column + n_columns):
-            for first, last, (chunk,) in pieces([storage], table, tile, end, column):
-                for row in each(first, last):
-                    place, number = (row - start) * stride + column, chunk.number(row)
-                    out[place] = leading(number)
-                    if exact and storage.is_long:
-                        out[place + width] = parts_of(number, 2)[1]
-                for row in each(last, last + _TILE, 8):
-                    chunk.prefetch(row)
-
-
-def copy_rows(columns: Columns, start: int, stop: int, out: Array) -> None:
-    """Fill out[row, part, column] with floats, and any second part with what they round off."""
-    first, (_, parts, width) = 0, out.shape
-    for storage, alike in groupby(columns.storages):
-        count = len(list(alike))
-        _copy(
-            storage, parts > 1, columns.table, first, count, start, stop, out, width, parts * width
-        )
-        first += count
+    for first, last, (chunk,) in pieces(storages, table, start, stop):
+        for row, lanes in vectors(first, last):
+            out[row] = leading(chunk.number(row, lanes))
 
 
 def _items(column: Column) -> Array:
@@ -82,9 +51,9 @@ def to_floats(column: Column) -> Array:
     """A whole column as float64, with NaN where missing. It is only to be read."""
     if column.storage[:3] == ("f", 8, False):
         return _items(column)
-    out, columns = np.empty((len(column), 1, 1)), Columns([column])
-    for_each_morsel(lambda a, b: copy_rows(columns, a, b, out[a:b]), len(column))
-    return out.ravel()
+    out, columns = np.empty(len(column)), Columns([column])
+    for_each_morsel(lambda a, b: _convert(columns.storages, columns.table, a, b, out), len(column))
+    return out
 
 
 def to_exact(column: Column) -> tuple[Array, Array | None]:
@@ -118,23 +87,18 @@ def is_extreme(size: Any, bound: float = ORDINARY) -> Any:
 def _count(
     storages: Sequence[Storage], bound: float, table: Buffer, start: Value, stop: Value, out: Buffer
 ) -> None:
+    counts = {
+        lanes: [Variable(Value(0).spread(lanes)) for _ in Census._fields] for lanes in (LANES, 1)
+    }
     for first, last, (chunk,) in pieces(storages, table, start, stop):
-        row = Variable(first)
-        for lanes in (LANES, 1):
-            counts = [Variable(Value(0).spread(lanes)) for _ in Census._fields]
-            with loop() as leave:
-                leave(row.value + lanes > last)
-                value = leading(chunk.number(row.value, lanes))
-                odd = (
-                    value != value,
-                    is_extreme(abs(value), bound),
-                    (value < 0) | (value == math.inf),
-                )
-                for count, found in zip(counts, odd, strict=True):
-                    count.value += found.to_int()
-                row.value += lanes
-            for at, count in enumerate(counts):
-                out[at] += count.value.total() if lanes > 1 else count.value
+        for row, lanes in vectors(first, last):
+            value = leading(chunk.number(row, lanes))
+            bad_weight = (value < 0) | (value == math.inf)
+            odd = [value != value, is_extreme(abs(value), bound), bad_weight]
+            for count, found in zip(counts[lanes], odd, strict=True):
+                count.value += found.to_int()
+    for at, (many, one) in enumerate(zip(*counts.values(), strict=True)):
+        out[at] = many.value.total() + one.value
 
 
 def census(column: Column, bound: float = ORDINARY) -> Census:

@@ -88,6 +88,10 @@ class Columns:
         table[len(columns)] = len(table)
         self.table = np.array(table, np.int64)
 
+    @property
+    def is_long(self) -> bool:
+        return any(storage.is_long for storage in self.storages)
+
 
 def from_numpy(values: Array, mask: Array | None = None) -> Column:
     """Describe numbers or times of any stride, or the addresses of objects.

@@ -17,7 +17,7 @@ from r2frame._engine.data.columns import (
     VALID,
     Storage,
 )
-from r2frame._engine.jit import Buffer, Value, Variable, each, loop, vector, when, where
+from r2frame._engine.jit import LANES, Buffer, Value, Variable, each, loop, vector, when, where
 from r2frame._engine.machine.precision import DoubleDouble, Number, promote
 
 INLINE = 12
@@ -164,6 +164,16 @@ def pieces(
             last = least(last, chunk.stop)
         yield first, last, chunks
         row.value = last
+
+
+def vectors(start: Value, stop: Value) -> Iterator[tuple[Value, int]]:
+    """Two loops over rows and their count: a vector at a time, then the rest one by one."""
+    row = Variable(start)
+    for lanes in (LANES, 1):
+        with loop() as leave:
+            leave(row.value + lanes > stop)
+            yield row.value, lanes
+            row.value += lanes
 
 
 def leading(number: Number) -> Any:

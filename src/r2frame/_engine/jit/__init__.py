@@ -2,10 +2,11 @@
 
 from r2frame._engine.jit.compiler import Array, address, interpreter_kernel, kernel
 from r2frame._engine.jit.control import Variable, each, finish, loop, when
-from r2frame._engine.jit.memory import Buffer
-from r2frame._engine.jit.values import LANES, Value, transpose, vector, where
+from r2frame._engine.jit.memory import CACHED_BYTES, Buffer
+from r2frame._engine.jit.values import LANES, Value, padded, transpose, vector, where
 
 __all__ = [
+    "CACHED_BYTES",
     "LANES",
     "Array",
     "Buffer",
@@ -17,6 +18,7 @@ __all__ = [
     "interpreter_kernel",
     "kernel",
     "loop",
+    "padded",
     "transpose",
     "vector",
     "when",

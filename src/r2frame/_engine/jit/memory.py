@@ -11,6 +11,8 @@ from r2frame._engine.jit.values import FLOAT, INT, Value, intrinsic, shaped, wri
 
 OUT_OF_BOUNDS = -(2**63)
 """What a kernel returns in place of touching memory that is not its own."""
+CACHED_BYTES = 1 << 19
+"""Tables beyond this size are fetched ahead of their use."""
 _POINTER = ir.IntType(8).as_pointer()
 
 

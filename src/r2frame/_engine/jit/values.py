@@ -198,3 +198,8 @@ def transpose(rows: Sequence[Any]) -> list[Value]:
     a, b, c, d = (Value(row) for row in _alike(*rows, lanes=LANES))
     pairs = [(_shuffle(a, b, at), _shuffle(c, d, at)) for at in ([0, 4, 2, 6], [1, 5, 3, 7])]
     return [_shuffle(*pair, at) for at in ([0, 1, 4, 5], [2, 3, 6, 7]) for pair in pairs]
+
+
+def padded(size: Any) -> Any:
+    """Rounded up to whole vectors."""
+    return (size + (LANES - 1)) & -LANES

@@ -15,6 +15,7 @@ from r2frame._engine.data.arrays import aligned_zeros
 from r2frame._engine.data.columns import Columns, Storage
 from r2frame._engine.data.reading import INLINE, Chunk, Text, least, pieces
 from r2frame._engine.jit import (
+    CACHED_BYTES,
     LANES,
     Array,
     Buffer,
@@ -31,7 +32,6 @@ from r2frame._engine.jit import (
 _SEEDS = (0x2545F4914F6CDD1D, -0x61C8864680B583EB, 0x5851F42D4C957F2D)
 _MOST_DIRECT_SLOTS = 1 << 24
 _SAMPLED_BLOCKS, _SAMPLED_ROWS = 32, 512
-_CACHED_BYTES = 1 << 19
 _TILE = 128
 _OUT_OF_RANGE = -1
 
@@ -285,7 +285,7 @@ class KeyTable:
     def code(self, start: int, stop: int, codes: Array) -> int:
         """Write the rows' codes until the table is full. Returns the row reached."""
         keys, slots = self._keys, (self._slots, self._shift, self._first_rows, self._size)
-        far = min(self._slots.nbytes, 64 * self.capacity) > _CACHED_BYTES
+        far = min(self._slots.nbytes, 64 * self.capacity) > CACHED_BYTES
         row = _code(keys.storages, self._ranges, far, keys.table, start, stop, *slots, codes)
         if row == _OUT_OF_RANGE:
             raise OutOfRange

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from r2frame._engine.data.columns import Column
+from r2frame._engine.data.columns import Column, from_numpy
 from r2frame._engine.jit import Array, Buffer, Value, Variable, each, kernel
 from r2frame._engine.keys.normalizing import normalize
 from r2frame._engine.machine.threads import Span, for_each_morsel, run, split
@@ -82,6 +82,11 @@ def sort_rows(keys: Sequence[Column]) -> Segments:
         moves, heads[places], fields = _sort_round(words.take(rows, axis=1), runs, fields)
         order[places] = rows[moves]
     return Segments(order, heads.nonzero()[0])
+
+
+def by_code(codes: Array | None) -> Array | None:
+    """An order that puts the rows of each code together, if there are codes."""
+    return None if codes is None else sort_rows([from_numpy(codes)]).order
 
 
 def _varying_fields(words: Array) -> list[_Field]:

@@ -41,6 +41,12 @@ def _two_product(a: Any, b: Any) -> tuple[Any, Any]:
     return product, ((x * y - product) + x * (b - y) + (a - x) * y) + (a - x) * (b - y)
 
 
+def multiply_add(a: Number, b: Number, c: Number) -> Number:
+    """a * b + c, which may round only once."""
+    is_plain = all(isinstance(own, Value) for own in (a, b, c))
+    return a.fma(b, c) if is_plain and writing.has_fma else a * b + c
+
+
 def _binary(name: str, swap: bool = False) -> Callable[..., Any]:
     def apply(a: Number, b: Number) -> Number:
         precision = max(precision_of(a), precision_of(b))

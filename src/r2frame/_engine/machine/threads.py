@@ -138,6 +138,8 @@ def run(task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
 
 def for_each_morsel(task: Callable[[int, int], Result], size: int, cost: float = 1) -> list[Result]:
     """The results of `task(start, stop)` over all of `size` independent items."""
+    if size * cost < ROWS_PER_THREAD:
+        return [task(0, size)]
     shares = run(
         lambda span: [task(*ends) for ends in span.morsels(max(cost, 1) / 8)], split(size, cost)
     )

@@ -8,7 +8,8 @@ from r2frame._engine.data.columns import from_numpy
 from r2frame._engine.jit import Array
 from r2frame._engine.keys.grouping import ArrayKeys, Grouping
 from r2frame._engine.machine.precision import rounded
-from r2frame._engine.regression.projecting import Output, Projector
+from r2frame._engine.regression.outputs import Output
+from r2frame._engine.regression.projecting import Projector
 from r2frame._engine.sums.layout import MOST_WRITTEN_OUT, Layout, column, total
 from r2frame._engine.sums.scanning import scan, scan_derived
 from r2frame._engine.sums.sums import Sums, merge
@@ -51,9 +52,9 @@ def residual_sums(projector: Projector, grouping: Grouping, groups: Array) -> Su
     """For each of a grouping's groups, whose models are `groups`, the `products` of both residuals
     with themselves, and then the sums of any scores or the `products` of left-out ones."""
     layout = _layout(projector.form.output, projector.n_scores)
-    if projector.planes is not None:
+    if projector.narrow:
         return scan_derived(
-            layout, projector.values, grouping, projector.form, projector.planes, groups
+            layout, projector.values, grouping, projector.narrow, projector.planes, groups
         )
     if not len(grouping):
         return Sums(layout, np.zeros((1, layout.width, 0)))

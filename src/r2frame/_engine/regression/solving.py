@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from r2frame._engine.jit import LANES, Array, Buffer, Value, each, kernel, when
+from r2frame._engine.jit import LANES, Array, Buffer, Value, each, kernel, padded, when
 from r2frame._engine.keys.sorting import offsets
 from r2frame._engine.machine.precision import (
     Extended,
@@ -15,6 +15,7 @@ from r2frame._engine.machine.precision import (
     Precision,
     apply,
     compose,
+    multiply_add,
     parts_of,
     promote,
     rounded,
@@ -23,7 +24,6 @@ from r2frame._engine.machine.precision import (
 from r2frame._engine.machine.threads import for_each_morsel
 from r2frame._engine.regression.solution import Solution
 from r2frame._engine.sums.layout import column
-from r2frame._engine.sums.records import padded
 from r2frame._engine.sums.sums import Sums
 
 _COLLINEAR, _NOISE = 1e-10**2, 1e-28
@@ -64,7 +64,7 @@ def _eliminate(
                 factor = -(row[k] * inverse)
                 with when(factor != 0.0):
                     for j in each(0, width, LANES):
-                        row[j] = row.load(j, LANES) + factor * source.load(j, LANES)
+                        row[j] = multiply_add(source.load(j, LANES), factor, row.load(j, LANES))
                 row[k] = factor
 
 

@@ -26,8 +26,8 @@ from r2frame._engine.machine.precision import (
     promote,
     select,
 )
-from r2frame._engine.sums.layout import Factor, Operation, Sum
-from r2frame._engine.sums.records import Log, Record, Shape
+from r2frame._engine.sums.layout import Factor, Operation, Sum, total
+from r2frame._engine.sums.records import Centred, Log, Record, Shape
 
 _RUN = 16
 """From this many rows of one group, they are summed in registers."""
@@ -220,9 +220,18 @@ class _Adder:
         rows = self._rows(chunks, 1, [record])
         with when(rows.used, likely=True):
             with when(record.refuses(rows.weight), likely=False):
-                values = [rows.exact(factor.operands[0]) for factor in layout.centred]
-                factors = zip(range(len(values)), layout.first_moments, values, strict=True)
-                record.flush(row, rows.weight, factors, self._log)
+                factors = [
+                    Centred(
+                        at,
+                        field,
+                        layout.sums.get(layout.stored(total(own, own))),
+                        rows.exact(*own.operands),
+                    )
+                    for at, (own, field) in enumerate(
+                        zip(layout.centred, layout.first_moments, strict=True)
+                    )
+                ]
+                record.make_room(row, rows.weight, lambda: factors, self._log)
             self._add_lanes([record], 0, rows.terms(self._shifts(record), False))
         with when(~rows.used, likely=False):
             self._add_lanes([record], layout.first_count, rows.counts())
@@ -239,9 +248,10 @@ def add_rows(
     numbers: Buffer | None,
     groups: Buffer | None,
     table: Buffer,
+    codes: Buffer | None,
+    first_coded: Value,
     start: Value,
     stop: Value,
-    codes: Buffer | None,
     records: Buffer,
     log_records: Buffer,
     log_codes: Buffer,
@@ -252,7 +262,7 @@ def add_rows(
     some `numbers` by group, and to the group of each code, as a `Deriver`.
     """
     deriver, log = derivation and derivation.bind(numbers, groups), Log(log_records, log_codes)
-    adder = _Adder(shape, records, codes and codes.after(-start), log, deriver)
+    adder = _Adder(shape, records, codes and codes.after(-first_coded), log, deriver)
     for first, last, chunks in pieces(storages, table, start, stop):
         adder.row.value = first
         with loop() as leave:

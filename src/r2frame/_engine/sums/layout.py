@@ -138,17 +138,18 @@ class Layout:
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Layout) and self._identity == other._identity
 
-    def _stored(self, each: Sum) -> Sum:
+    def stored(self, each: Sum) -> Sum:
+        """Without weights, sums that differ only in their power are one."""
         return each if self.weighted else Sum(each.factors, 0)
 
     def _add(self, each: Sum) -> None:
-        if self._stored(each) not in self.sums:
+        if self.stored(each) not in self.sums:
             for lower in _lowered(each).values():  # moving a mean takes the sums of lower degree
                 self._add(lower)
-            self.sums[self._stored(each)] = len(self.sums)
+            self.sums[self.stored(each)] = len(self.sums)
 
     def field(self, each: Sum) -> int:
-        return self.sums[self._stored(each)]
+        return self.sums[self.stored(each)]
 
     @cached_property
     def squares_weights(self) -> bool:

@@ -5,15 +5,26 @@ grow long, or heavy beside the rows that chose the shift. Before that can matter
 *flushed*: copied to a log, to be merged later, and started afresh about its mean.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from r2frame._engine.data.reading import leading, least, settled
-from r2frame._engine.jit import LANES, Array, Buffer, Value, each, finish, when, where
+from r2frame._engine.jit import (
+    LANES,
+    Array,
+    Buffer,
+    Value,
+    Variable,
+    each,
+    finish,
+    padded,
+    when,
+    where,
+)
 from r2frame._engine.machine.precision import (
     DoubleDouble,
     Number,
@@ -32,9 +43,13 @@ _WEIGHT_SPREAD = 8.0
 """A record takes rows up to this many times as heavy as those before."""
 
 
-def padded(size: Any) -> Any:
-    """Rounded up to whole vectors."""
-    return (size + (LANES - 1)) & -LANES
+class Centred(NamedTuple):
+    """A centred factor in a kernel: its number, the fields of its sums, and its value in a row."""
+
+    at: Any
+    sum_field: Any
+    squares_field: Any | None
+    value: Number
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,46 +118,63 @@ class Record:
         full = self.is_full()
         return full | (leading(weight) > self.most_weight()) if self._layout.weighted else full
 
-    def shift(self, at: Any) -> Number:
-        high = self.fields[self._layout.first_mean + at]
-        return (
-            DoubleDouble(high, self.fields[self.shape.first_low + at]) if self.shape.long else high
-        )
+    def shift(self, at: Any, lanes: int = 1) -> Number:
+        high = self.fields.load(self._layout.first_mean + at, lanes)
+        if self.shape.long:
+            return DoubleDouble(high, self.fields.load(self.shape.first_low + at, lanes))
+        return high
 
-    def flush(
-        self,
-        row: Value,
-        weight: Number,
-        factors: Iterable[tuple[Any, Any, Number]],
-        log: "Log",
+    def make_room(
+        self, row: Value, weight: Number, factors: Callable[[], Iterable[Centred]], log: "Log"
     ) -> None:
-        """Make room for a row. `factors` gives each centred one's place, sum's field and value."""
+        """Raise the limits for a row: as far as the shifts have proved good, or else by a flush."""
+        layout, fields, weight = self._layout, self.fields, settled(weight, self.shape.precision)
+        rows, before, heaviest = self._rows(), fields[layout.field(WEIGHT)], weight
+        if layout.weighted:
+            usual = before / where(rows > 0, rows, 1.0)
+            heaviest = select(usual > weight, usual, weight) * _WEIGHT_SPREAD
+        trust = Variable(1.0)
+        """The least share of a factor's squares about its shift that is about its mean."""
+        for _, sum_field, squares_field, _ in factors():
+            if squares_field is not None:
+                pull, squares = fields[sum_field], fields[squares_field]
+                lost = rounded(pull / before * pull / squares)
+                trust.value = least(1 - lost, trust.value)
+        most = Variable(_rows_allowed(before * trust.value, heaviest))
+        with when(~(most.value > 2 * rows)):
+            most.value = _rows_allowed(self._flush(row, weight, factors(), log), heaviest)
+        fields[self.shape.most_rows] = where(most.value > 1, most.value, 1.0)
+        if layout.weighted:
+            fields[self.shape.most_rows + 1] = heaviest
+
+    def _flush(self, row: Value, weight: Number, factors: Iterable[Centred], log: "Log") -> Number:
+        """Returns the weight behind the new shifts."""
         shape, layout, fields = self.shape, self._layout, self.fields
-        rows, before = self._rows(), fields[layout.field(WEIGHT)]
-        weight = settled(weight, shape.precision)
-        with when(rows > 0):
+        before = fields[layout.field(WEIGHT)]
+        with when(self._rows() > 0):
             log.append(self, row)
             for count in layout.counts:
                 fields[layout.first_count + count] = 0.0
         outweighs = weight >= before
-        for at, field, value in factors:
-            mean = self.shift(at) + fields[field] / before
-            shift = select(outweighs, value, mean)
+        for at, sum_field, _, value in factors:
+            shift = select(outweighs, value, self.shift(at) + fields[sum_field] / before)
             if shape.long:
                 fields[layout.first_mean + at], fields[shape.first_low + at] = parts_of(shift, 2)
             else:
                 fields[layout.first_mean + at] = shift
-        support, heaviest = select(outweighs, weight, before), weight
-        if layout.weighted:
-            usual = before / where(rows > 0, rows, 1.0)
-            heaviest = select(usual > weight, usual, weight) * _WEIGHT_SPREAD
-            fields[shape.most_rows + 1] = heaviest
-        most = (_ERROR_BUDGET * rounded(support / heaviest)).sqrt()
-        fields[shape.most_rows] = least(where(most > 1, most, 1.0), _MOST_ROWS)
         for part in range(shape.precision):
-            for first, stop in ((0, layout.first_count), (shape.head, shape.width)):
-                for field in each(first, stop) if stop - first > 8 else range(first, stop):
-                    self.buffer[part * shape.width + field] = 0.0
+            for field in (
+                range(layout.first_count) if not layout.looped else each(0, layout.first_count)
+            ):
+                self.buffer[part * shape.width + field] = 0.0
+            for field in each(shape.head, shape.width, LANES):
+                self.buffer[part * shape.width + field] = Value(0.0).spread(LANES)
+        return select(outweighs, weight, before)
+
+
+def _rows_allowed(support: Number, heaviest: Number) -> Any:
+    most = (_ERROR_BUDGET * rounded(support / heaviest)).sqrt()
+    return where(most > _MOST_ROWS, _MOST_ROWS, most)
 
 
 @dataclass(slots=True)

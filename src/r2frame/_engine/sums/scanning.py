@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import lru_cache, partial
+from typing import Any
 
 import numpy as np
 
 from r2frame._engine.data.arrays import (
     aligned_zeros,
     census,
-    copy_rows,
     gather,
     is_extreme,
     missing_in_any,
@@ -16,9 +16,12 @@ from r2frame._engine.data.arrays import (
     to_floats,
 )
 from r2frame._engine.data.columns import Column, from_numpy
-from r2frame._engine.jit import Array
+from r2frame._engine.data.matrices import copy_rows, rows_at_once
+from r2frame._engine.jit import CACHED_BYTES, Array
 from r2frame._engine.keys.grouping import FEW_ROWS, ArrayKeys, Grouping, Morsel, Part
+from r2frame._engine.keys.sorting import by_code
 from r2frame._engine.machine.precision import Precision
+from r2frame._engine.machine.threads import MORSEL, Span
 from r2frame._engine.sums.adding import add_rows
 from r2frame._engine.sums.cross_products import add_cross_products
 from r2frame._engine.sums.layout import Layout, Sum
@@ -26,7 +29,6 @@ from r2frame._engine.sums.merging import merge_records
 from r2frame._engine.sums.records import Shape
 from r2frame._engine.sums.sums import Sums
 
-_CACHED_BYTES = 1 << 19
 _LOG_BYTES = 1 << 19
 _MOST_SUMS = 48
 """A layout with more is taken in panels, so that no kernel is slow to compile."""
@@ -41,39 +43,36 @@ def _add_part(
     derived: Callable[[Part], _Derived],
     part: Part,
     morsels: Callable[..., Iterator[Morsel]],
-) -> tuple[Array, Array, Array]:
-    """A part's records, and the codes and records of its flushes."""
+) -> tuple[Array, Any, Any]:
+    """A part's records, and the codes and records of any flushes."""
     size, rows, own = (shape.precision, shape.width), len(part.span), derived(part)
-    records, flushed = aligned_zeros(part.capacity, *size), []
+    records, layout = aligned_zeros(part.capacity, *size), shape.layout
     room = min(rows // 32, _LOG_BYTES // (8 * shape.precision * shape.width)) + 1
-    log = np.empty((room, *size)), np.zeros(room + 1, np.int64)
-    for columns, row, stop, codes in morsels(
-        max(cost, shape.layout.looped * shape.layout.n_values)
-    ):
+    logs = [(np.empty((room, *size)), np.zeros(room + 1, np.int64))]
+
+    def add(kernel: Callable[..., int], start: int, stop: int) -> None:
+        while (start := kernel(start, stop, records, *logs[-1])) < stop:
+            logs.append((np.empty((room, *size)), np.zeros(room + 1, np.int64)))
+
+    for columns, start, stop, codes in morsels(1 if layout.looped else cost):
         if part.size > len(records):
             known, records = records, aligned_zeros(part.capacity, *size)
             records[: len(known)] = known
-        if shape.layout.looped:
-            long = any(storage.is_long for storage in columns.storages)
-            matrix = np.zeros((stop - row, 1 + long, len(columns.storages)))
-            copy_rows(columns, row, stop, matrix)
-            add, row, stop = partial(add_cross_products, shape, long, matrix), 0, stop - row
-        else:
-            far = records[: part.size].nbytes * (1 + 2 * bool(own[0])) > _CACHED_BYTES
-            add = partial(
-                add_rows, shape, columns.storages, rows > FEW_ROWS, far, *own, columns.table
-            )
-        while (reached := add(row, stop, codes, records, *log)) < stop:
-            flushed.append(log)
-            log = np.empty((room, *size)), np.zeros(room + 1, np.int64)
-            row, codes = reached, None if codes is None else codes[reached - row :]
-    count = log[1][0]
-    last = log[0][:count], log[1][: count + 1]
-    if not flushed:
-        return records[: part.size], last[1][1:], last[0]
-    flushed.append(last)
-    log_codes = np.concatenate([codes[1:] for _, codes in flushed])
-    return records[: part.size], log_codes, np.concatenate([logged for logged, _ in flushed])
+        if not layout.looped:
+            far = records[: part.size].nbytes * (1 + 2 * bool(own[0])) > CACHED_BYTES
+            form = shape, columns.storages, rows > FEW_ROWS, far
+            add(partial(add_rows, *form, *own, columns.table, codes, start), start, stop)
+            continue
+        for first, last in Span(start, stop).morsels(
+            MORSEL / rows_at_once(layout.n_values, part.size)
+        ):
+            some = None if codes is None else codes[first - start : last - start]
+            inputs = shape, columns.is_long, copy_rows(columns, first, last), by_code(some), some
+            add(partial(add_cross_products, *inputs), 0, last - first)
+    if not logs[0][1][0]:
+        return records[: part.size], None, None
+    log_codes = np.concatenate([codes[1 : 1 + codes[0]] for _, codes in logs])
+    return records[: part.size], log_codes, np.concatenate([log[: codes[0]] for log, codes in logs])
 
 
 def _scan(
@@ -88,10 +87,9 @@ def _scan(
     cost = max(1, shape.width * precision**2 / 16)
     found = grouping.visit(partial(_add_part, shape, cost, derived), values, cost)
     segments, sources = grouping.segments, [records for records, _, _ in found]
-    if any(len(codes) for _, codes, _ in found):
-        groups = [own[codes] for own, (_, codes, _) in zip(grouping.groups, found, strict=True)]
-        segments = segments.extended(np.concatenate(groups))
-        sources += [records for _, _, records in found]
+    if logs := [(at, codes, log) for at, (_, codes, log) in enumerate(found) if codes is not None]:
+        groups = np.concatenate([grouping.groups[at][codes] for at, codes, _ in logs])
+        segments, sources = segments.extended(groups), sources + [log for _, _, log in logs]
     fields, ranges = merge_records(layout, shape, sources, segments)
     return Sums(layout, fields), ranges
 

@@ -49,9 +49,9 @@ class _Rows:
             replace(self._solution, whiteners=matrices, kept=kept),
             [self._no_y, *self._x],
         )
-        squares: Array = self._run(Projector(other, values, False, Output.LEVERAGE, narrow=False))[
-            1
-        ]
+        squares: Array = self._run(
+            Projector(other, values, False, Output.LEVERAGE, triangular=False)
+        )[1]
         return squares
 
     def _run(self, projector: Projector) -> Array:

@@ -1,0 +1,62 @@
+"""What a fitted model can give for a row."""
+
+import math
+from collections.abc import Sequence
+from enum import Enum
+from typing import Any, NamedTuple
+
+from r2frame._engine.jit import Value, where
+
+_OWN_FIT = 1e-10
+"""A row with leverage this near 1, give or take rounding, alone decides a term."""
+
+
+class Output(Enum):
+    """What a row gives. Residuals are times `Solution.scale` and the root of the weight."""
+
+    PREDICTION = 1
+    LEVERAGE = 2
+    """The prediction, and the leverage per unit of weight."""
+    RESIDUALS = 3
+    """The residual, and that of a fit without the row: infinite if there is no such fit."""
+    SCORES = 4
+    """Those, then the whitened coordinates times the weight and the residual."""
+    LEFT_OUT_SCORES = 5
+    """Likewise, with the second residual, or with 0 if that is infinite."""
+
+
+class Form(NamedTuple):
+    """What a kernel is compiled for."""
+
+    output: Output
+    weighted: bool
+    has_units: bool
+    has_collinear: bool
+
+    @property
+    def whitens(self) -> bool:
+        return self.output != Output.PREDICTION or self.has_collinear
+
+    @property
+    def has_scores(self) -> bool:
+        return self.output in (Output.SCORES, Output.LEFT_OUT_SCORES)
+
+
+def outputs(
+    form: Form, y: Value, fitted: Value, centre: Value, unit: Any, sums: Sequence[Any], w: Any
+) -> tuple[list[Any], Any]:
+    """A row's first outputs, and what its whitened coordinates are multiplied by for its scores.
+
+    `sums` are the scale, the rounding, and the squares of its whitened coordinates: kept, and not.
+    """
+    scale, rounding, leverage, excess = sums
+    if form.output in (Output.PREDICTION, Output.LEVERAGE):
+        known = (fitted - fitted == 0) & (excess <= 1)
+        return [where(known, centre + unit * fitted, math.nan), leverage][: form.output.value], None
+    root, free = w.sqrt() if form.weighted else 1.0, 1 - w * leverage
+    residual = (y - fitted) * scale * root
+    others_suffice = free > _OWN_FIT + rounding
+    left_out = where(others_suffice, residual / free, abs(residual) + math.inf)
+    # An infinite one would make some scores NaN, and the row would pass for missing.
+    scored = residual if form.output == Output.SCORES else where(others_suffice, left_out, 0.0)
+    return [residual, left_out], root * scored
