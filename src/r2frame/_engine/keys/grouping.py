@@ -11,7 +11,7 @@ import numpy as np
 
 from r2frame._engine.data.arrays import gather, to_exact
 from r2frame._engine.data.columns import Column, Columns, from_numpy
-from r2frame._engine.jit import Array
+from r2frame._engine.jit import Array, Buffer, each, kernel
 from r2frame._engine.keys.hashing import KeyTable, OutOfRange, direct_ranges
 from r2frame._engine.keys.sorting import Segments, sort_rows
 from r2frame._engine.machine.threads import MORSEL, Span, run, split
@@ -25,6 +25,8 @@ FEW_ROWS = 2048
 _FIRST_CAPACITY = 4096
 _LARGE_TABLE = 1 << 15
 _CHEAP_RECORDS = 1 << 22
+_SORTED_ROWS = 1 << 16
+"""To a part, so that its records stay in the cache."""
 
 
 class Keys(Protocol):
@@ -66,6 +68,9 @@ class Part:
 
     This one has the `codes` of all rows beforehand or, without keys, none.
     """
+
+    owns: slice | None = None
+    """The groups that its codes stand for, if no other part has rows of them."""
 
     def __init__(self, span: Span, size: int = 1, codes: Array | None = None) -> None:
         self.span, self.size, self.capacity, self._codes = span, size, size, codes
@@ -117,9 +122,10 @@ class _SortedPart(Part):
     def __init__(self, segments: Segments, first: int, stop: int) -> None:
         self._order, self._starts = segments.order, segments.starts[first : stop + 1]
         super().__init__(Span(int(self._starts[0]), int(self._starts[-1])), stop - first)
+        self.owns = slice(first, stop)
 
     def morsels(self, values: Any, cost: float = 1) -> Iterator[Morsel]:
-        for start, stop in self.span.morsels(max(cost, 4)):
+        for start, stop in self.span.morsels(cost):
             first, last = self._starts.searchsorted([start, stop - 1], "right") - 1
             sizes = np.diff(self._starts[first : last + 2].clip(start, stop))
             codes = np.arange(first, last + 1, dtype=np.uint32).repeat(sizes)
@@ -131,17 +137,23 @@ Task = Callable[[Part, Callable[..., Iterator[Morsel]]], Result]
 """It gets a part, and a function from the cost of a row to the part's morsels."""
 
 
+@kernel
+def _renumber(codes: Buffer, groups: Buffer) -> None:
+    for row in each(0, codes.size):
+        codes[row] = groups[codes[row]]
+
+
 class Grouping:
     """The groups of a batch's rows. The first pass finds them, and later ones reuse its tables.
 
     Each thread hashes its share of the rows. Where its table would hold too many of them, the
-    rows are sorted instead, and each thread takes a share of the groups.
+    rows are sorted instead, and threads take a few whole groups at a time.
     """
 
     keys: Any
     """Each group's keys, in order."""
     segments: Segments
-    """The parts' codes, numbered in one sequence, arranged in the groups that they stand for."""
+    """The parts' codes, numbered in one sequence, arranged in their groups, unless they own them."""
 
     def __init__(self, keys: Keys, rows: int) -> None:
         self._row_keys, self.rows, self.is_keyed = keys, rows, bool(keys)
@@ -149,7 +161,7 @@ class Grouping:
         self._sorted: Segments | None = None
 
     def __len__(self) -> int:
-        return len(self.segments)
+        return len(self._sorted or self.segments)
 
     def visit(self, task: Task[Result], values: Sequence[Column], cost: float = 1) -> list[Result]:
         """Run a task on each part. A row's work and a group's memory are `cost` scores'."""
@@ -187,17 +199,20 @@ class Grouping:
             self.keys, self.segments = keys, Segments.whole(len(self.parts))
             return
         rows = keys.segments()
-        self.keys, self.segments = keys.take(rows.firsts()), Segments.apart(len(rows))
+        self.keys = keys.take(rows.firsts())
         if self.rows <= FEW_ROWS:
+            self.segments = Segments.apart(len(rows))
             self.parts = [Part(Span(0, self.rows), len(rows), rows.group_of_item(np.uint32))]
             return
-        ends = [0, *(span.stop for span in split(self.rows, cost))]
+        ends = [*range(0, self.rows, max(1, int(_SORTED_ROWS / cost))), self.rows]
         cuts, self._sorted = np.unique(rows.starts.searchsorted(ends)).tolist(), rows
         self.parts = list(map(partial(_SortedPart, rows), cuts, cuts[1:]))
 
     @cached_property
     def groups(self) -> list[Array]:
         """For each part, the group of each of its codes."""
+        if self._sorted:
+            return [np.arange(part.owns.start, part.owns.stop) for part in self.parts if part.owns]
         ends = np.cumsum([part.size for part in self.parts])
         return np.split(self.segments.group_of_item(), ends[:-1])
 
@@ -211,16 +226,12 @@ class Grouping:
         out = np.zeros(self.rows, np.uint32)
 
         def store(part: Part, morsels: Callable[..., Iterator[Morsel]]) -> None:
-            for _, start, stop, codes in () if self._sorted else morsels():
+            for _, start, stop, codes in () if part.owns else morsels():
                 out[start:stop] = 0 if codes is None else codes
-
-        def renumber(pair: tuple[Part, Array]) -> None:
-            groups = pair[1].astype(np.uint32)
-            for start, stop in pair[0].span.morsels(16):
-                out[start:stop] = groups.take(out[start:stop])
 
         self.visit(store, [])
         if self._sorted:
             return self._sorted.group_of_item(np.uint32)
-        run(renumber, list(zip(self.parts, self.groups, strict=True)))
+        shares = [out[part.span.start : part.span.stop] for part in self.parts]
+        run(lambda pair: _renumber(*pair), list(zip(shares, self.groups, strict=True)))
         return out

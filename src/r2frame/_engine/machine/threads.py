@@ -96,7 +96,7 @@ def split(size: int, cost: float = 1) -> list[Span]:
 
 
 def run(task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-    """Do each item on a thread, this one included. None is at work when this returns or raises.
+    """Share out items among threads, this one included. None is at work when this ends.
 
     Tasks touch only numpy and kernels: one that ran a polars query could deadlock.
     """
@@ -121,7 +121,7 @@ def run(task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     futures: list[Future[None]] = []
     try:
         with suppress(RuntimeError):  # at exit the pool takes no work, and this thread does all
-            futures.extend(_pool.submit(work) for _ in items[1:])
+            futures.extend(_pool.submit(work) for _ in items[1 : thread_count()])
         work()
         wait(futures)
     except BaseException:  # Ctrl-C

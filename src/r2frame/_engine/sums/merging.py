@@ -33,8 +33,15 @@ class Range(IntFlag):
     EXCEEDED = 2
 
 
+class _Form(NamedTuple):
+    precision: int
+    raw: bool
+    weight_field: int
+    squares_weights: bool
+
+
 class _Tables(NamedTuple):
-    """What the kernel loops over: arrays of rows or, to unroll it, tuples of them."""
+    """What the kernel loops over: arrays of rows or, to unroll it, their constant bytes."""
 
     sums: Any
     """(field, its place in a source)"""
@@ -68,12 +75,12 @@ def _tables(layout: Layout, shape: Shape | None, unrolled: bool) -> _Tables:
         layout.shifting_steps,
         np.array(sizes, np.int64),
     )
-    return _Tables(*(tuple(map(tuple, own.tolist())) if unrolled else own for own in tables))
+    return _Tables(*(own.astype(np.int64).tobytes() if unrolled else own for own in tables))
 
 
 def _rows(table: Any, width: int) -> Iterator[Sequence[Any]]:
-    if isinstance(table, tuple):
-        return iter(table)
+    if isinstance(table, bytes):
+        return iter(np.frombuffer(table, np.int64).reshape(-1, width).tolist())
     return ([table[at + item] for item in range(width)] for at in each(0, table.size, width))
 
 
@@ -97,10 +104,7 @@ class _Members:
 
 @kernel
 def _merge(
-    precision: tuple[int],
-    raw: bool,
-    weight_field: tuple[int],
-    squares_weights: bool,
+    form: _Form,
     sums: Any,
     means: Any,
     steps: Any,
@@ -120,9 +124,9 @@ def _merge(
     A `raw` record has sums about its shifts. Any other has them about its means, so that first
     moments are zero, and their fields hold the means' low parts instead.
     """
-    (parts,), (weight_at,), groups = precision, weight_field, starts.size - 1
+    (parts, raw, weight_at, squares_weights), groups = form, starts.size - 1
     member, zero, found = _Members(sources, order, parts, raw), promote(0.0, parts), Variable(0)
-    size: Any = width if work else len(sums) + len(means)
+    size: Any = width if work else len([*_rows(sums, 2), *_rows(means, 4)])
     totals, own, highs, lows, pulls, weights = (
         Numbers(work.after(at * parts * size), parts, size) if work else Numbers.local(size, parts)
         for at in range(6)
@@ -226,13 +230,13 @@ def merge_records(
         first += a if shape else c
     parts, width = sources[0].shape[1 if shape else 0], layout.width
     unrolled = parts == 1 and width <= _MOST_UNROLLED
-    fixed = (parts,), bool(shape), (layout.field(WEIGHT),), layout.squares_weights
+    form = _Form(parts, bool(shape), layout.field(WEIGHT), layout.squares_weights)
     inputs = *_tables(layout, shape, unrolled), np.array(described, np.int64), order, starts
     out, ranges = np.empty((parts, width, groups)), np.empty(groups, np.uint8)
 
     def merge(start: int, stop: int, _held: object = sources) -> int:
         work = None if unrolled else np.empty(6 * parts * width)
-        return _merge(*fixed, *inputs, start, stop, width, work, out, ranges)
+        return _merge(form, *inputs, start, stop, width, work, out, ranges)
 
     found = for_each_morsel(merge, groups, width * parts**3 * len(order) / max(groups, 1))
     return out, ranges if any(found) else None

@@ -19,7 +19,7 @@ from r2frame._engine.data.columns import Column, from_numpy
 from r2frame._engine.data.matrices import copy_rows, rows_at_once
 from r2frame._engine.jit import CACHED_BYTES, Array
 from r2frame._engine.keys.grouping import FEW_ROWS, ArrayKeys, Grouping, Morsel, Part
-from r2frame._engine.keys.sorting import by_code
+from r2frame._engine.keys.sorting import Segments, by_code
 from r2frame._engine.machine.precision import Precision
 from r2frame._engine.machine.threads import MORSEL, Span
 from r2frame._engine.sums.adding import add_rows
@@ -75,6 +75,20 @@ def _add_part(
     return records[: part.size], log_codes, np.concatenate([log[: codes[0]] for log, codes in logs])
 
 
+def _merged(
+    shape: Shape,
+    found: Sequence[tuple[Array, Any, Any]],
+    segments: Segments,
+    groups_of: Callable[[int, Array], Array],
+) -> tuple[Array, Array | None]:
+    """Some parts' records and flushes. `groups_of` gives the groups of a part's codes."""
+    sources = [records for records, _, _ in found]
+    if logs := [(at, codes, log) for at, (_, codes, log) in enumerate(found) if codes is not None]:
+        segments = segments.extended(np.concatenate([groups_of(at, own) for at, own, _ in logs]))
+        sources += [log for _, _, log in logs]
+    return merge_records(shape.layout, shape, sources, segments)
+
+
 def _scan(
     layout: Layout,
     values: Sequence[Column],
@@ -85,12 +99,25 @@ def _scan(
     long = precision == Precision.FLOAT and any(column.storage.is_long for column in values)
     shape = _shape(layout, precision, long)
     cost = max(1, shape.width * precision**2 / 16)
-    found = grouping.visit(partial(_add_part, shape, cost, derived), values, cost)
-    segments, sources = grouping.segments, [records for records, _, _ in found]
-    if logs := [(at, codes, log) for at, (_, codes, log) in enumerate(found) if codes is not None]:
-        groups = np.concatenate([grouping.groups[at][codes] for at, codes, _ in logs])
-        segments, sources = segments.extended(groups), sources + [log for _, _, log in logs]
-    fields, ranges = merge_records(layout, shape, sources, segments)
+    owned: dict[str, Array] = {}
+
+    def add(part: Part, morsels: Callable[..., Iterator[Morsel]]) -> Any:
+        found = _add_part(shape, cost, derived, part, morsels)
+        if not part.owns:
+            return found
+        fields, ranges = _merged(shape, [found], Segments.apart(part.size), lambda _, codes: codes)
+        size = precision, layout.width, len(grouping)
+        owned.setdefault("fields", np.empty(size))[:, :, part.owns] = fields
+        if ranges is not None:
+            owned.setdefault("ranges", np.zeros(len(grouping), np.uint8))[part.owns] = ranges
+        return None
+
+    found = grouping.visit(add, values, cost)
+    if owned:
+        return Sums(layout, owned["fields"]), owned.get("ranges")
+    fields, ranges = _merged(
+        shape, found, grouping.segments, lambda at, own: grouping.groups[at][own]
+    )
     return Sums(layout, fields), ranges
 
 

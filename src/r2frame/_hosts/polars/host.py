@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from r2frame._engine import Array, Column, from_arrow, from_numpy
+from r2frame._engine import Array, Column, from_arrow, from_numpy, to_arrow
 from r2frame._hosts.arrow.host import ARROW, result_column
 from r2frame._hosts.arrow.numbers import days_column, numeric_column
 from r2frame._hosts.messages import not_groupable, not_numbers
@@ -42,6 +42,8 @@ class PolarsHost(Host):
 
     def values(self, series: pl.Series, name: Hashable) -> Column:
         kind, column = type(series.dtype), None
+        if kind is pl.Float64 and not series.null_count() and series.n_chunks() == 1:
+            return from_numpy(series.to_numpy())  # in a third of the time that Arrow takes
         if kind in _BEYOND_ARROW:
             casts = (
                 series.cast(narrow, strict=False) for narrow in (pl.Int64, pl.UInt64, pl.Float64)
@@ -96,7 +98,8 @@ class PolarsHost(Host):
 
     def take(self, series: pl.Series, rows: Array) -> pl.Series:
         # polars takes its own index type several times faster than any other.
-        taken, dtype = series[rows.astype(np.uint32) if len(series) < 2**32 else rows], series.dtype
+        places = pl.Series(to_arrow(rows.astype(np.uint32) if len(series) < 2**32 else rows))
+        taken, dtype = series[places], series.dtype
         if dtype.is_float() and taken.is_nan().any():
             return taken.fill_nan(None)  # NaN is a missing key
         if type(dtype) is pl.String and 2 * len(rows) < len(series) and _has_long_text(taken):
