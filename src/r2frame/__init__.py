@@ -31,11 +31,12 @@ __all__ = [
     "R2Error",
     "R2Expr",
     "UndefinedScoreWarning",
+    "from_tally",
     "score",
 ]
 
 if TYPE_CHECKING:
-    from r2frame._api import R2, Fit, Plot, R2Expr, score
+    from r2frame._api import R2, Fit, Plot, R2Expr, from_tally, score
 else:
 
     def __getattr__(name: str) -> object:

@@ -51,7 +51,8 @@ def test_every_column_follows_its_formula(by, reference, options):
 def test_every_source(source, options):
     found = columns(accessor(source(sample())).compare("y", PREDS, by="g", **options))
     assert " ".join(found) == (
-        "g prediction r2 n n_dropped rank delta se ci_low ci_high p_value p_adjusted verdict rmse mae"
+        "g prediction r2 n n_dropped rank delta se ci_low ci_high p_value p_adjusted "
+        "verdict rmse mae"
     )
     assert_formulas(found, sample(), "g", options)
 
@@ -203,3 +204,15 @@ def test_the_interval_leaves_out_zero_exactly_when_the_test_does(cluster):
     assert ((low > 0) | (high < 0)).tolist() == (p < 0.05).tolist()
     assert (p < 0.05).any()
     assert np.isinf(low).any()
+
+
+def test_a_long_table_can_be_pivoted_as_the_error_says():
+    wide, keys = make("polars", sample()).with_row_index("id"), ["id", "y"]
+    long = wide.unpivot(PREDS, index=keys, variable_name="model", value_name="pred")
+    with pytest.raises(ValueError, match=r"pivot\(index=keys, columns='model', values='pred'\)"):
+        long.r2.compare("y", "pred", by="model")
+    for pivoted in (
+        long.to_pandas().pivot(index=keys, columns="model", values="pred"),
+        long.pivot(index=keys, on="model", values="pred"),
+    ):
+        assert_formulas(columns(pivoted.r2.compare("y", PREDS)), sample(), None, {})

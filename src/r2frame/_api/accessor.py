@@ -23,6 +23,8 @@ from r2frame._verbs.rolling import rolling
 from r2frame._verbs.score import score
 from r2frame._verbs.slices.ranking import slices
 from r2frame._verbs.source import Source
+from r2frame._verbs.tally.source import TallySource
+from r2frame._verbs.tally.writing import tally
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -35,7 +37,7 @@ StreamT = TypeVar("StreamT", bound=hints.ArrowStream | hints.ArrowDataset)
 
 
 class R2(Generic[FrameT]):
-    """The verbs: `score`, `report`, `pooled`, `compare`, `check`, `rolling`, `fit` and `plot`.
+    """The verbs, such as `score`, `report`, `compare`, `check`, `tally`, `fit` and `plot`.
 
     `R2(df)` is `df.r2` in a form that type checkers see. It also takes a pyarrow Table, Dataset or
     RecordBatchReader, a DuckDB relation or any other Arrow stream, and then gives pyarrow Tables.
@@ -210,7 +212,7 @@ class R2(Generic[FrameT]):
         *,
         by: Columns | None = None,
         weights: Column | None = None,
-        baseline: float | Column | None = None,
+        baseline: Constant | Column | None = None,
         missing: Missing = "drop",
         min_n: int = 2,
     ) -> FrameT:
@@ -296,7 +298,11 @@ class R2(Generic[FrameT]):
         y: Column,
         pred: Predictions,
         *,
-        at_least: float,
+        at_least: float | None = None,
+        not_worse_than: Column | None = None,
+        margin: float = 0.0,
+        cluster: Column | None = None,
+        confidence: float = 0.95,
         by: Columns | None = None,
         weights: Column | None = None,
         baseline: Constant | Column | None = None,
@@ -305,12 +311,18 @@ class R2(Generic[FrameT]):
         max_missing: float = 0.0,
         skip_below: int = 0,
     ) -> FrameT:
-        """Return the input if every group scores `at_least`, and raise `CheckError` if not.
+        """Return the input if every group is good enough, and raise `CheckError` if not.
 
-        An undefined score fails, and so does a check that judges no group.
+        Give `at_least`, `not_worse_than` or both. An undefined score fails, and so does a check
+        that judges no group.
 
         Args:
             at_least: The lowest R² that passes.
+            not_worse_than: Another prediction. A group fails if a paired test shows it to be worse
+                than that, or cannot be made. All judged rows together are tested too.
+            margin: How far under the other's an R² may be.
+            cluster: A column within which rows are correlated, such as a day, for those tests.
+            confidence: About the share of runs that a model as good as the other passes.
             max_missing: The share of rows with a known `y` that may lack a prediction, a weight
                 or a baseline.
             skip_below: Groups with fewer rows of known `y` are not judged.
@@ -329,6 +341,10 @@ class R2(Generic[FrameT]):
             y,
             pred=pred,
             at_least=at_least,
+            not_worse_than=not_worse_than,
+            margin=margin,
+            cluster=cluster,
+            confidence=confidence,
             by=by,
             weights=weights,
             baseline=baseline,
@@ -438,6 +454,30 @@ class R2(Generic[FrameT]):
         )
         return frame
 
+    def tally(
+        self,
+        y: Column,
+        pred: Predictions,
+        *,
+        by: Columns | None = None,
+        weights: Column | None = None,
+        baseline: Constant | Column | None = None,
+        missing: Missing = "drop",
+    ) -> FrameT:
+        """A row of sums for each group, to store in place of its rows.
+
+        `r2frame.from_tally` answers from any number of these, by any of their keys. The arguments
+        are those of `score`.
+
+        >>> df = pl.DataFrame({"day": [1, 1, 2, 2], "y": [1, 3, 5, 7], "p": [1, 2, 5, 6]})
+        >>> df.r2.tally("y", "p", by="day").select("day", "n", "ss_res_1").rows()
+        [(1, 2, 1.0), (2, 2, 1.0)]
+        """
+        frame: FrameT = tally(
+            self._source, y, pred=pred, by=by, weights=weights, baseline=baseline, missing=missing
+        )
+        return frame
+
     # fmt: off
     @overload
     def rolling(self: R2[hints.PolarsFrame], y: Column, pred: Column, *, window: Window,
@@ -542,6 +582,31 @@ class R2(Generic[FrameT]):
         )
 
 
+# fmt: off
+@overload
+def from_tally(source: OwnT, *, progress: bool = ...) -> R2[OwnT]: ...
+@overload
+def from_tally(source: StreamT, *, progress: bool = ...) -> ArrowR2[StreamT]: ...
+@overload
+def from_tally(source: hints.PandasGroupBy, *, progress: bool = ...) -> GroupedR2[pd.DataFrame]: ...
+@overload
+def from_tally(source: hints.PolarsGroupBy, *, progress: bool = ...) -> GroupedR2[pl.DataFrame]: ...
+# fmt: on
+def from_tally(source: Any, *, progress: bool = False) -> Any:
+    """An `R2` on which rows of `tally` stand for the rows that they were taken from.
+
+    Name the same `y`, predictions, `weights` and `baseline` as in `tally`. `by`, `period` and
+    `cluster` are keys of the tally. Paired tests need a `cluster`.
+
+    >>> df = pl.DataFrame({"day": [1, 1, 2, 2], "y": [1, 3, 5, 7], "p": [1, 2, 5, 6]})
+    >>> r2frame.from_tally(df.r2.tally("y", "p", by="day")).score("y", "p")
+    0.9
+    """
+    accessor: R2[Any] = R2(source, progress=progress)
+    accessor._source = TallySource(accessor._source)
+    return accessor
+
+
 if TYPE_CHECKING:
     # At run time both are plain `R2`.
 
@@ -570,7 +635,5 @@ if TYPE_CHECKING:
             self,
             y: Column,
             pred: Predictions,
-            *,
-            at_least: float,
             **options: Unpack[hints.CheckOptions],
         ) -> StreamT: ...

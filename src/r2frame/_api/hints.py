@@ -161,5 +161,10 @@ class FitOptions(RowOptions, total=False):
 
 class CheckOptions(ScoreOptions, total=False):
     by: Columns | None
+    at_least: float | None
+    not_worse_than: Column | None
+    margin: float
+    cluster: Column | None
+    confidence: float
     max_missing: float
     skip_below: int

@@ -21,9 +21,9 @@ from r2frame._verbs.source import Batch, Host, Selection, Source, Table
 from r2frame._verbs.state import State
 from r2frame.errors import DataError
 
-_VALUES = ("y", "pred", "x", "baseline", "weights")
-_KEYS = ("by", "period", "cluster")
-_SINGLE = ("y", "baseline", "weights", "period", "cluster")
+_VALUES = ("y", "pred", "not_worse_than", "x", "baseline", "weights")
+KEYS = ("by", "period", "cluster")
+_SINGLE = ("y", "not_worse_than", "baseline", "weights", "period", "cluster")
 
 
 @dataclass(slots=True)
@@ -41,7 +41,7 @@ class Query:
 
     @property
     def n_models(self) -> int:
-        return len(self.names["pred"])
+        return len(self.names["pred"]) + ("not_worse_than" in self.names)
 
     @property
     def weighted(self) -> bool:
@@ -66,7 +66,7 @@ class Query:
             columns.insert(1 + self.n_models, constant(self.fixed_baseline, len(columns[0])))
         return columns
 
-    def keys(self, batch: Batch, roles: Sequence[str] = _KEYS) -> Keys:
+    def keys(self, batch: Batch, roles: Sequence[str] = KEYS) -> Keys:
         series = [own for role in roles for own in batch.get(role, ())]
         return Keys(self.host, self.named(roles), series)
 
@@ -194,5 +194,6 @@ def bind(
                 raise ValueError(f"{role} has two columns named {name!r}. Drop or rename one.")
     several = source.can_select_several(others.get("pred")) or len(names.get("pred", ())) > 1
     min_n = max(1, whole_number("min_n", min_n, 0))
-    query = Query(source.host, names, several, fixed, missing, min_n, source.drop_missing_keys)
+    kind = source.query_type or Query
+    query = kind(source.host, names, several, fixed, missing, min_n, source.drop_missing_keys)
     return query, selection

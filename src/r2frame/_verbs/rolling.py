@@ -19,7 +19,7 @@ from r2frame._engine import (
 )
 from r2frame._verbs.arguments import DAY, NANOSECONDS, Duration, nanoseconds, whole_number
 from r2frame._verbs.binding import Query, bind
-from r2frame._verbs.source import Batch, Source
+from r2frame._verbs.source import NEEDS_ROWS, Batch, Source
 from r2frame.errors import ColumnError
 
 _UNITS = NANOSECONDS | {"min": NANOSECONDS["m"], "d": DAY, "w": NANOSECONDS["W"]}
@@ -101,6 +101,8 @@ def _order(query: Query, batch: Batch, clock: Column | None) -> tuple[Array | No
 
 
 def rolling(source: Source, y: Any, *, window: Any, min_n: Any, **arguments: Any) -> Any:
+    if source.query_type:
+        raise TypeError(NEEDS_ROWS)
     if not source.in_memory:
         raise TypeError(
             "rolling needs all rows in memory, and this source is lazy or a stream. Load it first "

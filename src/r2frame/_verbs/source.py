@@ -17,6 +17,7 @@ Batch = dict[str, list[Series]]
 Table = list[tuple[Hashable, Any]]
 """Named result columns: host series, `Labels`, or arrays with NaN or a mask where undefined."""
 State = TypeVar("State", bound=Sized)
+NEEDS_ROWS = "This call needs the rows, and a tally holds only their sums. Make it on the rows."
 
 KEY_ROLES = ("by", "period", "over", "cluster", "order_by")
 """The arguments that group or order rows."""
@@ -147,10 +148,15 @@ class Source(ABC):
     in_memory = True
     repeatable = True
     drop_missing_keys = False
+    query_type: Any = None
+    """A subclass of `Query`, if the source's batches hold something other than rows."""
 
     def group_keys(self) -> list[Any] | None:
         """The selectors that a groupby fills in as `by`."""
         return None
+
+    def column_names(self) -> list[Hashable]:
+        return list(self.original.columns)
 
     @abstractmethod
     def select(self, selectors: dict[str, list[Any]]) -> Selection:

@@ -53,6 +53,10 @@ class Units:
         self._t = rounded(totals / ss_tot[self._group])
         self.count, self._tt = self._cell_sum(used), self._cell_sum(self._t**2)
 
+    def of_cells(self, values: Array) -> Array:
+        """Each group's value, for each row of the state that this was made from."""
+        return values if self._cells is None else values[self._group]
+
     def _cell_sum(self, values: Array) -> Array:
         return np.bincount(self._group, values, len(self.state))
 

@@ -3,7 +3,7 @@ from typing import assert_type
 import polars as pl
 import polars.selectors as cs
 
-from r2frame import R2, Fit, R2Expr
+from r2frame import R2, Fit, R2Expr, from_tally
 
 
 def accepted(df: pl.DataFrame, lf: pl.LazyFrame, names: list[str]) -> None:
@@ -17,7 +17,13 @@ def accepted(df: pl.DataFrame, lf: pl.LazyFrame, names: list[str]) -> None:
     assert_type(r2.score(df["y"], df["p"]), float)
     assert_type(r2.score("y", "p", by=df["g"]), pl.DataFrame)
     assert_type(r2.score("y", {"old": "p", "new": pl.col("q")}), pl.DataFrame)
+    assert_type(r2.score("y", "p", totals=True), pl.DataFrame)
+    assert_type(r2.score("y", "p", by="g", totals=bool(names)), pl.DataFrame)
+    assert_type(r2.score("y", "p", totals=bool(names)), pl.DataFrame | float)
     assert_type(r2.report("y", "p"), pl.DataFrame)
+    assert_type(r2.check("y", "p", not_worse_than="q", cluster="day"), pl.DataFrame)
+    assert_type(from_tally(r2.tally("y", names, by="g")).score("y", "p"), float)
+    assert_type(from_tally(R2(lf).tally("y", "p")).score("y", "p"), pl.LazyFrame)
     assert_type(r2.check("y", "p", at_least=0.5), pl.DataFrame)
     assert_type(r2.rolling("y", "p", window=None), pl.Series)
     assert_type(r2.fit("y", names), Fit[pl.DataFrame])

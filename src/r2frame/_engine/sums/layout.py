@@ -138,6 +138,9 @@ class Layout:
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Layout) and self._identity == other._identity
 
+    def __contains__(self, each: Sum) -> bool:
+        return self.stored(each) in self.sums
+
     def stored(self, each: Sum) -> Sum:
         """Without weights, sums that differ only in their power are one."""
         return each if self.weighted else Sum(each.factors, 0)

@@ -41,6 +41,9 @@ class TableSource(Source):
         self.original = table
         self._table = table if isinstance(table, pa.Table) else pa.Table.from_batches([table])
 
+    def column_names(self) -> list[Any]:
+        return list(self._table.column_names)
+
     def select(self, selectors: dict[str, list[Any]]) -> Selection:
         names = _resolve(selectors, self._table.schema)
         return Selection(ARROW, names, _batch(self._table, names))
@@ -60,6 +63,9 @@ class _Batches(Source):
     @abstractmethod
     def _read(self, columns: list[str]) -> Any:
         """Record batches with at least these columns."""
+
+    def column_names(self) -> list[Any]:
+        return list(self._schema().names)
 
     def select(self, selectors: dict[str, list[Any]]) -> Selection:
         schema = self._schema()

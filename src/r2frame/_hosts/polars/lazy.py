@@ -54,6 +54,9 @@ class LazySource(PolarsSelectors):
     def __init__(self, frame: pl.LazyFrame, progress: bool) -> None:
         self.original, self._progress = frame, progress
 
+    def column_names(self) -> list[Any]:
+        return list(self.original.collect_schema())
+
     def select(self, selectors: dict[str, list[Any]]) -> Selection:
         frame: pl.LazyFrame = self.original
         parts = {

@@ -1,0 +1,54 @@
+"""`check(not_worse_than=)`: one-sided paired tests of each prediction against the last column."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from r2frame._engine import Array, Segments, Sums, merge, rounded
+from r2frame._verbs.binding import Query
+from r2frame._verbs.compare import gains, paired_p_value
+from r2frame._verbs.distributions import adjusted
+from r2frame._verbs.state import State
+from r2frame._verbs.units import Units
+
+
+class Shortfall(NamedTuple):
+    """Each group and then, if several are judged, all of those together."""
+
+    sums: Sums
+    delta: Array
+    p_adjusted: Array
+    """Like `delta`, indexed [group, model]. NaN where there is no test."""
+
+
+def _test(units: Units, model: int, margin: float) -> tuple[Array, Array]:
+    """The gain in R², and the p-value against its being -margin or more: a t test of D + mT."""
+    scores, reference = units.scores, units.scores.models[-1]
+    scale, gain, shares = gains(units, reference, model)
+    slack = rounded(margin * scores.ss_tot / scale)
+    u, t = 1 / np.maximum(slack, 1), np.minimum(slack, 1)  # 1 to slack, without overflow
+    surplus = u * gain + t
+    squares = u * u * shares.uu + 2 * u * t * shares.ut + t * t * shares.tt
+    tail = paired_p_value(surplus, squares, units.count) / 2
+    undefined = np.isnan(scores.r2(model)) | np.isnan(scores.r2(reference))
+    delta = gain * rounded(scale / scores.ss_tot)
+    return tuple(np.where(undefined, np.nan, [delta, np.where(surplus < 0, tail, 1 - tail)]))
+
+
+def _tests(units: Units, judged: Array, margin: float) -> tuple[Array, Array]:
+    found = [_test(units, model, margin) for model in units.scores.models[:-1]]
+    delta, p_value = map(np.column_stack, zip(*found, strict=True))
+    return delta, adjusted(np.where(judged[:, None], p_value, np.nan), "holm")
+
+
+def shortfall(query: Query, state: State, units: Units, judged: Array, margin: float) -> Shortfall:
+    sums, (delta, p) = units.state.sums, _tests(units, judged, margin)
+    if np.count_nonzero(judged) < 2:
+        return Shortfall(sums, delta, p)
+    cells = state.take(np.flatnonzero(units.of_cells(judged)))
+    whole = Units(query, cells.roll_up(range(len(units.keys), len(state.keys)))[0])
+    whole_delta, whole_p = _tests(whole, np.ones(1, np.bool_), margin)
+    # The groups get half of the false alarms. As one test among theirs, all rows would get few.
+    p = np.minimum(2 * np.concatenate([p, whole_p]), 1)
+    sums = merge([sums, whole.state.sums], Segments.apart(len(sums) + 1))
+    return Shortfall(sums, np.concatenate([delta, whole_delta]), p)

@@ -1,0 +1,65 @@
+"""`tally`: a state as plain columns."""
+
+from functools import lru_cache, partial
+from typing import Any
+
+import numpy as np
+
+from r2frame._engine import Array, Layout, Number, Precision, Sums, centred, rounded, total
+from r2frame._verbs.binding import Query, bind
+from r2frame._verbs.source import Labels, Source, Table
+from r2frame._verbs.state import State
+from r2frame._verbs.tables import keyed
+from r2frame._verbs.tally.format import COUNTS, HEADER, Catalog, catalog, contents, header, numbered
+
+_PLAIN = 200
+"""The largest exponent of a number that is stored as it is, where a state needed more range."""
+
+
+@lru_cache
+def _layout(n_models: int, weighted: bool, baseline: bool) -> Layout:
+    sums = [each for _, each in catalog(numbered(n_models), baseline).sums]
+    return Layout(1 + n_models + baseline, weighted, sums, count_causes=True)
+
+
+def _numbers(names: Catalog, sums: Sums) -> dict[str, Number]:
+    numbers = {}
+    for name, factor in names.means:
+        high, low = sums.mean_parts(factor)
+        numbers[name], numbers[f"{name}_low"] = high, low
+        if sums.precision > Precision.FLOAT:  # the stored mean is its first part alone
+            numbers[name] = type(high)(high.parts[0], np.zeros(len(sums)), *high.parts[2:])
+            numbers[f"{name}_low"] = (high - numbers[name]) + low
+    zeros = {sums.layout.field(total(centred(factor))) for _, factor in names.means}
+    for name, each in names.sums:
+        numbers[name] = np.zeros(len(sums)) if sums.layout.field(each) in zeros else sums[each]
+    return numbers
+
+
+def _table(query: Query, state: State) -> Table:
+    sums, names = state.sums, catalog(numbered(query.n_models), query.has_baseline)
+    columns: dict[str, Array] = {}
+    exponents: dict[int, dict[str, int]] = {}
+    for name, number in _numbers(names, sums).items():
+        values = rounded(number)
+        if sums.precision == Precision.EXTENDED and not isinstance(number, np.ndarray):
+            high, low, exponent = number.parts
+            far = np.isfinite(high) & (high != 0) & (np.abs(exponent) > _PLAIN)
+            values = np.where(far, high + low, values)
+            for row in np.flatnonzero(far).tolist():
+                exponents.setdefault(row, {})[name] = int(exponent[row])
+        # Libraries turn NaN into null, which could not be told from a lost value.
+        columns[name] = np.where(np.isnan(values), np.inf, values)
+    columns |= {"n": sums.n} | {name: sums.count(count) for name, count in COUNTS.items()}
+
+    codes = np.zeros(len(sums), np.int64)
+    codes[list(exponents)] = np.arange(len(exponents)) + 1
+    headers = list(map(partial(header, contents(query)), [{}, *exponents.values()]))
+    ordered = {name: columns[name] for name in names.names()}
+    return keyed(state.keys, {HEADER: Labels(headers, codes), **ordered})
+
+
+def tally(source: Source, y: Any, **arguments: Any) -> Any:
+    query, selection = bind(source, y, **arguments)
+    layout = _layout(query.n_models, query.weighted, query.has_baseline)
+    return query.frame(selection, layout, partial(_table, query))
