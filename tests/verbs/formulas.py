@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from decimal import Decimal
 from fractions import Fraction
+from operator import mul
 from typing import NamedTuple
 
 import numpy as np
@@ -144,8 +145,11 @@ def interval(rows, model, confidence):
     e, t = [part / ss_res for part in errors], [part / ss_tot for part in totals]
     se = root(sum((a - b) ** 2 for a, b in zip(e, t, strict=True)) * count / (count - 1))
     df = max(1, 1 / max(sum(a * a for a in e), sum(b * b for b in t)) - 1)
-    reach = math.exp(stats.t.ppf((1 + confidence) / 2, float(df)) * se)
-    return {"ci_low": 1 - ss_res / ss_tot * reach, "ci_high": 1 - ss_res / ss_tot / reach}
+    reach, shared = stats.t.ppf((1 + confidence) / 2, float(df)) * se, sum(map(mul, e, t))
+    excess = (max(0, sum(map(mul, own, own)) - shared - 2.5 / count) for own in (e, t))
+    stretch = 1.3 * stats.norm.ppf((1 + confidence) / 2)
+    down, up = (math.exp(reach + stretch * own ** (2 / 3)) for own in excess)
+    return {"ci_low": 1 - ss_res / ss_tot * down, "ci_high": 1 - ss_res / ss_tot / up}
 
 
 def report(rows, model, confidence=0.95):

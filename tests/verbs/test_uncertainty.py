@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from benchmarks.coverage import Scenario
+from benchmarks.coverage import intervals, real
+from benchmarks.coverage.simulated import Scenario
 
 
 @pytest.mark.parametrize(
@@ -42,3 +43,36 @@ def test_standard_errors_match_a_bootstrap(cluster_size):
     assert se == pytest.approx(np.log(loss_a).std(), rel=0.06)
     se = frame.r2.compare("y", ["a", "b"], **options).se[1]
     assert se == pytest.approx((loss_a - loss_b).std(), rel=0.06)
+
+
+@pytest.mark.parametrize("rows", [100, 300])
+def test_intervals_cover_on_real_flight_delays(rows):
+    delays = real.TUNING[0]
+    data = delays.draw(np.random.default_rng(1), rows, 4000)
+    assert 0.92 <= intervals.covers(*intervals.ours(data), delays.r2) <= 0.98
+
+
+def test_normal_data_get_the_plain_delta_method():
+    data = Scenario("normal", 100).simulate(500, seed=1)
+    y, model = (data[name].to_numpy().reshape(500, 100) for name in ("y", "model"))
+    e, t = (
+        own / own.sum(axis=1, keepdims=True)
+        for own in ((y - model) ** 2, (y - y.mean(axis=1, keepdims=True)) ** 2)
+    )
+    df = 1 / np.maximum((e * e).sum(axis=1), (t * t).sum(axis=1)) - 1
+    plain = 2 * stats.t.ppf(0.975, df) * np.sqrt(((e - t) ** 2).sum(axis=1) * 100 / 99)
+    low, high = intervals.ours(data)
+    assert np.median(np.log((1 - low) / (1 - high)) / plain) == pytest.approx(1)
+
+
+def test_the_rival_is_the_bca_bootstrap():
+    rng = np.random.default_rng(0)
+    y = rng.lognormal(size=60)
+    model = y + rng.normal(size=60)
+
+    def r2(y, model, axis):
+        return 1 - np.mean((y - model) ** 2, axis) / np.var(y, axis)
+
+    theirs = stats.bootstrap((y, model), r2, paired=True, n_resamples=40_000, random_state=rng)
+    ours = intervals.bca({"y": y, "model": model}, 60, rng, 40_000)
+    assert np.ravel(ours) == pytest.approx(list(theirs.confidence_interval), abs=0.025)

@@ -17,6 +17,8 @@ from r2frame._verbs.units import Units, unit_sums
 from r2frame._verbs.verdicts import Bands, against_baseline
 
 _FEWEST_UNITS = 3
+_NORMAL, _STRETCH = 2.5, 1.3
+"""Normal data give G · (ΣT² - ΣET) up to 2. Both were chosen in `benchmarks.coverage`."""
 
 
 @lru_cache
@@ -35,16 +37,19 @@ def report_layout(query: Query) -> Layout:
 
 
 def interval(units: Units, model: int, r2: Array, confidence: float) -> dict[str, Array]:
-    """The delta method on log(1 - R²)."""
+    """The delta method on log(1 - R²), lengthened toward a tail that the sample hints at."""
     scores = units.scores
     ss_res = scores.ss_res(model)
     shares = units.shares(squares(error(model)), ss_res)
     df = np.maximum(1, 1 / np.maximum(shares.uu, shares.tt) - 1)
-    reach = np.exp(t_quantile(confidence, df) * units.standard_error(shares, 1.0))
-    reach[ss_res == 0] = 1
+    reach = t_quantile(confidence, df) * units.standard_error(shares, 1.0)
+    # A sum that a few units carry is usually short of the larger ones that were not drawn.
+    stretch = _STRETCH * t_quantile(confidence, np.array([np.inf]))
+    excess = np.maximum(np.array([shares.uu, shares.tt]) - shares.ut - _NORMAL / units.count, 0)
+    down, up = np.where(ss_res == 0, 1, np.exp(reach + stretch * np.cbrt(excess) ** 2))
     undefined = np.isnan(r2) | (units.count < _FEWEST_UNITS)
     loss = np.where(undefined, np.nan, rounded(ss_res / scores.ss_tot))
-    return {"ci_low": 1 - loss * reach, "ci_high": 1 - loss / reach}
+    return {"ci_low": 1 - loss * down, "ci_high": 1 - loss / up}
 
 
 def _anatomy(scores: Scores, model: int, r2: Array) -> dict[str, Array]:

@@ -1,9 +1,5 @@
-"""How often intervals cover the true R², and how often equal models are called different.
+"""Simulated data with a known R². A scenario's replicates are the groups of one call."""
 
-Run `python -m benchmarks.coverage`. A scenario's replicates are the groups of one call.
-"""
-
-import argparse
 from dataclasses import dataclass
 
 import numpy as np
@@ -88,16 +84,7 @@ SCENARIOS = [
 ]
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--replicates", type=int, default=4000)
-    parser.add_argument("--seed", type=int, default=0)
-    options = parser.parse_args()
-    print("| Data | Rows or clusters | Interval covers | Called different |\n|---|--:|--:|--:|")
+def simulated(replicates, seed):
+    yield "Data", "Rows or clusters", "Interval covers", "Called different"
     for scenario in SCENARIOS:
-        covered, different = scenario.measure(options.replicates, options.seed)
-        print(f"| {scenario.name} | {scenario.units:,} | {covered:.1%} | {different:.1%} |")
-
-
-if __name__ == "__main__":
-    main()
+        yield scenario.name, scenario.units, *scenario.measure(replicates, seed)
