@@ -77,6 +77,7 @@ def test_the_reference_names_every_argument_and_column():
     tables = [fit.summary(), fit.coefficients(), fit.interval(df)]
     tables += [df.r2.report("y", "x", n_features=1), df.r2.pooled("y", "x", by="pred")]
     tables += [df.r2.compare("y", ["pred", "x"])]
+    tables += [df.r2.slices("y", "x", over="pred"), df.r2.drift("y", "x", period="pred")]
     columns = {name for table in tables for name in table.columns}
     assert (arguments | columns | set(r2frame.__all__)) - words == {"self"}
 

@@ -14,8 +14,9 @@ import polars as pl
 
 import r2frame  # noqa: F401  (adds .r2)
 
-COLUMNS = ["month", "origin", "dest", "distance", "air_time"]
+COLUMNS = ["month", "day", "origin", "dest", "distance", "air_time"]
 ROUTE = ["origin", "dest"]
+SLICES = ["column", "value", "n", "rmse", "error_ratio", "verdict"]
 
 
 def flights_csv() -> bytes:
@@ -35,6 +36,9 @@ def with_pandas(csv: bytes) -> None:
     print("\nThe busiest routes. Flights without an air time count as dropped.")
     routes = later.r2.score("air_time", "predicted", by=ROUTE)
     print(routes.nlargest(5, "n").round(4).to_string(index=False))
+    print("\nWhere the errors are largest, against those of the other flights:")
+    slices = later.r2.slices("air_time", "predicted", over=["origin", "dest", "distance"])
+    print(slices[SLICES].head(3).round(2).to_string(index=False))
 
 
 def with_polars(csv: bytes) -> None:
@@ -51,6 +55,9 @@ def with_polars(csv: bytes) -> None:
         f"\nBetween routes R² is {pooled['r2_between'][0]:.4f}, and within them "
         f"{pooled['r2_within'][0]:.4f}:\ndistance tells routes apart, but not one route's flights."
     )
+    print("\nEach month against the one before:")
+    drift = later.r2.drift("air_time", "predicted", period="month", cluster="day")
+    print(drift.select("month", pl.col("r2", "rmse", "error_ratio").round(3), "verdict"))
 
 
 if __name__ == "__main__":

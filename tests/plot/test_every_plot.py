@@ -13,12 +13,15 @@ from tests.plot.drawn import assert_readable
 DATA = {"g": [*"aaabbb"], "y": [1, 2, 4, 2, 5, 8], "p": [1, 2, 3, 3, 5, 6], "q": [2, 2, 2, 4, 4, 7]}
 
 
-@pytest.fixture(params=["fit", "segments", "compare"])
+@pytest.fixture(params=["fit", "segments", "compare", "slices", "drift"])
 def draw(request):
-    def draw(source, y="y", p="p", q="q", by="g"):
+    def draw(source, y="y", p="p", q="q", by="g", **options):
         pred = [q, p] if request.param == "compare" else p
-        return getattr(R2(source).plot, request.param)(y, pred, by=by)
+        keys = {"slices": {"over": by, "min_n": 2}, "drift": {"period": by}}
+        options |= keys.get(request.param, {"by": by})
+        return getattr(R2(source).plot, request.param)(y, pred, **options)
 
+    draw.panels = 1 if request.param in ("segments", "compare") else 2
     return draw
 
 
@@ -38,14 +41,44 @@ def test_long_names_are_shortened(draw):
     frame = pl.DataFrame(DATA).with_columns(g=long + pl.col("g")).rename(lambda c: long + c)
     figure = draw(frame, *(long + column for column in "ypqg"))
     assert_readable(figure)
-    assert any("goes on b" in text.get_text() for text in figure.findobj(Text))
+    assert any("es on b" in text.get_text() for text in figure.findobj(Text))
 
 
 def test_no_rows(draw):
     figure = draw(pl.DataFrame(DATA).clear())
     assert_readable(figure)
     texts = {text.get_text() for text in figure.findobj(Text)}
-    assert texts & {"There are no rows", "R² of y against p\n0 groups by g"}
+    assert texts & {
+        "There are no rows",
+        "No slice has min_n=2 rows",
+        "R² of y against p\n0 groups by g",
+    }
+
+
+def test_a_plot_draws_in_the_given_axes_and_nowhere_else(draw):
+    figure = Figure((10, 4), layout="constrained")
+    other, *given = figure.subplots(1, 1 + draw.panels)
+    frame = pl.DataFrame(DATA).rename({"y": "$\\bad{$"})
+    assert draw(frame, "$\\bad{$", ax=given if draw.panels > 1 else given[0]) is figure
+    figure.draw_without_rendering()
+    assert all(axes.has_data() for axes in given)
+    assert "$\\bad{$" in given[0].get_title()
+    assert figure.axes == [other, *given]
+    assert not any([other.has_data(), figure.legends, figure.get_suptitle(), figure.subfigs])
+
+
+def test_wrong_axes_are_refused(draw):
+    with pytest.raises(ValueError, match=r"ax has 3 Axes, but must have [12]"):
+        draw(pl.DataFrame(DATA), ax=Figure().subplots(3))
+    with pytest.raises(TypeError, match="ax must be matplotlib Axes"):
+        draw(pl.DataFrame(DATA), ax=Figure())
+
+
+@pytest.mark.parametrize("draw", ["fit", "segments", "compare"], indirect=True)
+@pytest.mark.parametrize("baseline", ["$last year$", 2.5])
+def test_a_baseline_is_named(draw, baseline):
+    frame = pl.DataFrame(DATA | {"$last year$": [0, 1, 1, 3, 3, 3]})
+    assert draw(frame, baseline=baseline).get_suptitle().endswith(f"Baseline: {baseline}")
 
 
 def test_a_notebook_gets_a_png(draw):

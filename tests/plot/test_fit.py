@@ -5,6 +5,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from matplotlib.dates import date2num
+from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 
 from r2frame import ColumnError, DataError
@@ -75,6 +76,12 @@ def test_zoned_times_are_shown_in_their_zone(eager):
     figure.draw_without_rendering()
     ticks = {tick.get_text(): tick.get_position()[0] for tick in figure.axes[0].get_xticklabels()}
     assert ticks["11:00"] == pytest.approx(date2num(np.datetime64(7200, "s")))
+
+
+def test_given_axes_get_the_same_limits():
+    left, right = Figure().subplots(2)
+    pl.DataFrame({"y": [1, 2, 4], "p": [1, 2, 30]}).r2.plot.fit("y", "p", ax=[left, right])
+    assert left.get_ylim() == right.get_ylim()
 
 
 def test_large_data_is_a_density_with_bands_as_wide_as_the_errors():

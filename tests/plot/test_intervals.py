@@ -5,6 +5,7 @@ from datetime import datetime
 import numpy as np
 import polars as pl
 import pytest
+from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 
 from tests.frames import accessor
@@ -22,7 +23,10 @@ def sample(groups, rows=40):
 
 def assert_drawn(axes, at, table, column):
     assert_allclose(offsets(axes, "values")[at][:, 0], table[column])
-    assert_allclose(spans(axes, "intervals")[at][:, :, 0], table["ci_low", "ci_high"])
+    assert_allclose(
+        spans(axes, "intervals")[at][:, :, 0],
+        table["ci_low", "ci_high"].to_numpy().clip(-1e100, 1e100),
+    )
 
 
 def test_segments_are_the_report_worst_first(repeatable):
@@ -117,6 +121,33 @@ def test_rows_name_every_key_and_days_have_no_time(eager):
     data = {"g": ["a", "b" * 50], "t": times, "y": [1, 2], "p": [1, 2]}
     (axes,) = accessor(eager(data)).plot.segments("y", "p", by=["g", "t"]).axes
     assert row_names(axes) == ["a, 2024-01-01", "bbbbbbbbb…bbbbbbbbb, 2024-01-01 06:30:00"]
+
+
+@pytest.mark.parametrize(("groups", "step"), [(5, 1), (52, 2)])
+def test_segments_in_the_order_of_their_keys_with_their_sizes(groups, step):
+    frame = pl.DataFrame(sample(groups))[3:]
+    figure = frame.r2.plot.segments("y", "a", by="g", sort=False)
+    (axes,), report = figure.axes, frame.r2.report("y", "a", by="g")
+    assert_drawn(axes, 0, report, "r2")
+    assert row_names(axes) == [str(g) for g in range(0, groups, step)]
+    assert row_names(axes.child_axes[0]) == [f"n = {n}" for n in report["n"][::step]]
+    assert_readable(figure)
+
+
+def test_small_axes_name_fewer_groups():
+    axes = Figure((5, 2.5)).subplots()
+    pl.DataFrame(sample(25)).r2.plot.segments("y", "a", by="g", ax=axes)
+    assert f"The {len(row_names(axes))} worst of 25 groups" in axes.get_title()
+    assert 5 < len(row_names(axes)) < 12
+
+
+def test_an_infinite_interval_runs_off_the_edge_as_an_arrow():
+    frame = pl.DataFrame(sample(1, rows=3))
+    assert frame.r2.compare("y", ["a", "far"])["ci_low", "ci_high"].row(1) == (-np.inf, np.inf)
+    figure = frame.r2.plot.compare("y", ["a", "far"])
+    assert [arrow.get_marker() for arrow in marked(figure.axes[0], "beyond")] == ["<", ">"]
+    assert np.abs(figure.axes[0].get_xlim()).max() < 1000
+    assert_readable(figure)
 
 
 def test_segments_need_a_key():

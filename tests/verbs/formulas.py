@@ -254,10 +254,11 @@ def _influences(rows):
     return {unit: scale * float(move) for unit, move in zip(units, moves, strict=True)}, float(df)
 
 
-def welch(rows, others, shared=False):
+def welch(rows, others, shared=False, floor=False):
     """The t distribution of the log ratio of two mean squared errors. Units may be `shared`."""
     (own, own_df), (other, other_df) = _influences(rows), _influences(others)
     a, b = (sum(move**2 for move in side.values()) for side in (own, other))
+    a = max(a, floor * min(b * len(other), 2) / len(own))
     covariance = shared * sum(move * other.get(unit, 0) for unit, move in own.items())
     ratio = mse(rows) / mse(others)
     centre = float((Decimal(ratio.numerator) / Decimal(ratio.denominator)).ln())

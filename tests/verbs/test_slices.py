@@ -63,7 +63,7 @@ def expected_slices(data, over, depth, min_n, options):
                     "bias": formulas.mean(own, lambda row: row.preds[0] - row.y),
                     "error_ratio": mse(own) / mse(rest),
                     "r2_gain": weight * (mse(own) - mse(rest)) / ss_tot,
-                    "p_value": formulas.welch(own, rest, "cluster" in options).cdf(0),
+                    "p_value": formulas.welch(own, rest, "cluster" in options, floor=True).cdf(0),
                     "sharpness": sharpness if mse(own) > mse(rest) else -sharpness,
                 },
             )
@@ -143,6 +143,15 @@ def test_a_planted_fault_ranks_first(eager, rows, fault, column, value):
 def test_tables_without_a_fault_seldom_show_one():
     tables = (slices(shop(600, seed), over=["region", "version", "price"]) for seed in range(200))
     assert sum("worse" in table["verdict"] for table in tables) <= 10
+
+
+def test_small_slices_of_bounded_errors_seldom_show_a_fault():
+    rng, alarms = np.random.default_rng(0), 0
+    for _ in range(100):
+        stars, g = rng.integers(2, 5, 2000), rng.integers(50, size=2000).astype(str)
+        found = slices({"y": stars, "a": np.full(2000, 3), "g": g}, "arrow", over="g")
+        alarms += "worse" in found["verdict"]
+    assert alarms <= 5
 
 
 def test_of_slices_with_the_same_rows_the_simpler_comes_first():

@@ -70,7 +70,7 @@ class R2(Generic[FrameT]):
 
     @property
     def plot(self) -> Plot:
-        """The pictures: `plot.fit`, `plot.segments` and `plot.compare`. They need matplotlib.
+        """The pictures: `fit`, `segments`, `compare`, `slices` and `drift`. They need matplotlib.
 
         >>> pd.DataFrame({"y": [1, 2, 4], "p": [1, 2, 3]}).r2.plot.fit("y", "p").savefig("fit.png")
         """

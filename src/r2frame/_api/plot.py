@@ -8,12 +8,21 @@ from r2frame._api.hints import Adjust, Column, Columns, Constant, Missing, Predi
 from r2frame._verbs.source import Source
 
 if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from typing import TypeAlias
+
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
+
+    from r2frame._engine import Array
+
+    Panels: TypeAlias = Axes | Sequence[Axes] | Array | None
 
 
 class Plot:
     """Pictures of scores. Each is a matplotlib Figure that pyplot does not know about: a notebook
-    shows it, `savefig` writes it, and nothing needs closing.
+    shows it, `savefig` writes it, and nothing needs closing. With `ax`, an Axes for each panel,
+    a plot draws there instead and returns their figure.
 
     >>> df = pd.DataFrame({"y": [1, 2, 4], "p": [1, 2, 3]})
     >>> df.r2.plot.fit("y", "p").savefig("fit.png")
@@ -33,6 +42,7 @@ class Plot:
         baseline: Constant | Column | None = None,
         missing: Missing = "drop",
         min_n: int = 2,
+        ax: Panels = None,
     ) -> Figure:
         """The distances to the predictions (SSres) beside the distances to the mean (SStot).
 
@@ -56,6 +66,7 @@ class Plot:
             baseline=baseline,
             missing=missing,
             min_n=min_n,
+            ax=ax,
         )
 
     def segments(
@@ -70,11 +81,14 @@ class Plot:
         min_n: int = 2,
         cluster: Column | None = None,
         confidence: float = 0.95,
+        sort: bool = True,
+        ax: Panels = None,
     ) -> Figure:
-        """Each group's score and interval, worst first, against the score of all rows.
+        """Each group's score, interval and size, worst first, against the score of all rows.
 
         Beyond 30 groups it names the worst, and adds the distribution of all. `by` is required,
-        except on a groupby. The arguments are those of `report`.
+        except on a groupby. `sort=False` keeps the keys' order, as for horizons or weeks. The other
+        arguments are those of `report`.
 
         >>> df = pd.DataFrame({"g": [*"aaabbb"], "y": [1, 2, 4, 2, 5, 8], "p": [1, 2, 3, 3, 5, 6]})
         >>> df.r2.plot.segments("y", "p", by="g").savefig("segments.png")
@@ -92,6 +106,8 @@ class Plot:
             min_n=min_n,
             cluster=cluster,
             confidence=confidence,
+            sort=sort,
+            ax=ax,
         )
 
     def compare(
@@ -108,6 +124,7 @@ class Plot:
         cluster: Column | None = None,
         confidence: float = 0.95,
         adjust: Adjust = "holm",
+        ax: Panels = None,
     ) -> Figure:
         """Each model's gain in R² over the reference, with its interval.
 
@@ -132,4 +149,84 @@ class Plot:
             cluster=cluster,
             confidence=confidence,
             adjust=adjust,
+            ax=ax,
+        )
+
+    def slices(
+        self,
+        y: Column,
+        pred: Column,
+        *,
+        over: Columns,
+        depth: int = 1,
+        bins: int = 5,
+        weights: Column | None = None,
+        missing: Missing = "drop",
+        min_n: int = 30,
+        cluster: Column | None = None,
+        confidence: float = 0.95,
+        ax: Panels = None,
+    ) -> Figure:
+        """The first 12 rows of `slices`: their error ratios, beside their gains in R².
+
+        >>> df = pd.DataFrame({"y": range(100), "shop": [*"ab"] * 50})
+        >>> df["p"] = df["y"] + df["shop"].map({"a": 1, "b": 3})
+        >>> df.r2.plot.slices("y", "p", over="shop").savefig("slices.png")
+        """
+        from r2frame._plot.slices import plot_slices
+
+        return plot_slices(
+            self._source,
+            y,
+            pred=pred,
+            over=over,
+            depth=depth,
+            bins=bins,
+            weights=weights,
+            missing=missing,
+            min_n=min_n,
+            cluster=cluster,
+            confidence=confidence,
+            ax=ax,
+        )
+
+    def drift(
+        self,
+        y: Column,
+        pred: Column,
+        *,
+        period: Column,
+        by: Columns | None = None,
+        reference: object = None,
+        weights: Column | None = None,
+        missing: Missing = "drop",
+        min_n: int = 2,
+        cluster: Column | None = None,
+        confidence: float = 0.95,
+        adjust: Adjust = "holm",
+        ax: Panels = None,
+    ) -> Figure:
+        """R² above RMSE over the periods, with intervals, and a ring where `drift` says `worse`.
+
+        Beyond five groups it draws those whose errors rose most clearly.
+
+        >>> df = pd.DataFrame({"year": [1, 1, 2, 2], "y": [0, 8, 3, 5], "p": [1, 7, 4, 4]})
+        >>> df.r2.plot.drift("y", "p", period="year").savefig("drift.png")
+        """
+        from r2frame._plot.drift import plot_drift
+
+        return plot_drift(
+            self._source,
+            y,
+            pred=pred,
+            period=period,
+            by=by,
+            reference=reference,
+            weights=weights,
+            missing=missing,
+            min_n=min_n,
+            cluster=cluster,
+            confidence=confidence,
+            adjust=adjust,
+            ax=ax,
         )

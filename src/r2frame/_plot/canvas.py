@@ -1,10 +1,13 @@
 """Figures, and text that is safe to put on them."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from io import BytesIO
+from textwrap import fill
 from typing import Any
 
+import numpy as np
 from matplotlib.artist import Artist
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from r2frame._engine import Array
@@ -12,6 +15,7 @@ from r2frame._verbs.binding import Query
 from r2frame._verbs.keys import Keys
 
 BLUE, ORANGE, DARK, GREY = "#0072b2", "#d55e00", "#222222", "#777777"
+COLOURS = (BLUE, ORANGE, "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
 _LONGEST = 40
 
 
@@ -24,10 +28,64 @@ class NotebookFigure(Figure):
         return image.getvalue()
 
 
-def new_figure(width: float, height: float, title: str) -> Figure:
-    figure = NotebookFigure((width, height), layout="constrained")
-    figure.suptitle(title, parse_math=False, fontsize=12)
-    return figure
+class Canvas:
+    """A new figure, or the user's own Axes. Of their figure, it touches nothing but those."""
+
+    def __init__(self, ax: Any) -> None:
+        self.given: list[Axes] = [] if ax is None else list(np.ravel(ax))
+        if ax is not None and {isinstance(own, Axes) for own in self.given} != {True}:
+            raise TypeError(f"ax must be matplotlib Axes or a list of them, not {label(repr(ax))}.")
+
+    def expect(self, counts: Collection[int], panels: str) -> None:
+        if self.given and len(self.given) not in counts:
+            raise ValueError(f"ax has {len(self.given)} Axes, but must have {panels}.")
+
+    def room(self, most: int, row_height: float) -> int:
+        """How many rows of some inches to draw."""
+        if not self.given:
+            return most
+        inches = self.given[0].bbox.height / self.given[0].figure.dpi
+        return int(np.clip(inches / row_height - 3, 2, most))
+
+    def open(self, width: float, height: float) -> Figure:
+        figure = self.given[0].get_figure(root=True) if self.given else None
+        self.figure = figure or NotebookFigure((width, height), layout="constrained")
+        return self.figure
+
+    def panels(self, width: float, height: float, *shape: int, **options: Any) -> list[Axes]:
+        figure = self.open(width, height)
+        return self.given or list(figure.subplots(*shape, squeeze=False, **options).flat)
+
+    def finish(self, title: str, entries: Sequence[tuple[Artist, str]]) -> Figure:
+        """Add the title and the legend."""
+        artists, widths = [artist for artist, _ in entries], [len(name) + 7 for _, name in entries]
+        # The names go in afterwards: matplotlib hides those that start with `_`.
+        blanks, line = ["-"] * len(entries), self.figure.get_figwidth() * 12
+        if self.given:
+            first = self.given[0]
+            letters = max(int(11 * first.bbox.width / first.figure.dpi), 20)
+            lines = [*title.splitlines(), *first.get_title().splitlines()]
+            title = "\n".join(fill(own, letters) for own in lines)
+            first.set_title(title, parse_math=False, fontsize=10, color=DARK)
+        else:
+            self.figure.suptitle(title, parse_math=False, fontsize=12)
+        if not entries:
+            return self.figure
+        if self.given:
+            legend = self.given[0].legend(artists, blanks, fontsize=8)
+        else:
+            columns = len(entries) if sum(widths) <= line else max(int(line // max(widths)), 1)
+            legend = self.figure.legend(
+                artists,
+                blanks,
+                loc="outside lower center",
+                ncols=columns,
+                frameon=False,
+                fontsize=9,
+            )
+        for text, (_, name) in zip(legend.get_texts(), entries, strict=True):
+            text.set(text=name, parse_math=False)
+        return self.figure
 
 
 def label(value: Any, longest: int = _LONGEST) -> str:
@@ -39,6 +97,12 @@ def label(value: Any, longest: int = _LONGEST) -> str:
 
 def key_names(query: Query) -> str:
     return label(", ".join(map(str, query.names["by"])))
+
+
+def baseline_note(query: Query) -> str:
+    """A further line for a title."""
+    names = query.names["baseline"] or [query.fixed_baseline]
+    return f"\nBaseline: {label(names[0])}" if query.has_baseline else ""
 
 
 def group_labels(keys: Keys, groups: Array) -> list[str]:
@@ -53,18 +117,3 @@ def _joined(parts: Sequence[str]) -> str:
     while longest > 11 and sum(min(len(part), longest) + 2 for part in parts) > _LONGEST + 2:
         longest -= 1
     return label(", ".join(label(part, longest) for part in parts))
-
-
-def add_legend(figure: Figure, entries: Sequence[tuple[Artist, str]]) -> None:
-    """Below the axes. The names go in afterwards: matplotlib hides those that start with `_`."""
-    line, widths = figure.get_figwidth() * 12, [len(name) + 7 for _, name in entries]
-    legend = figure.legend(
-        [artist for artist, _ in entries],
-        ["-"] * len(entries),
-        loc="outside lower center",
-        ncols=len(entries) if sum(widths) <= line else max(int(line // max(widths)), 1),
-        frameon=False,
-        fontsize=9,
-    )
-    for text, (_, name) in zip(legend.get_texts(), entries, strict=True):
-        text.set(text=name, parse_math=False)

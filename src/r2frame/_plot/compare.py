@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from r2frame._engine import Array
-from r2frame._plot.canvas import group_labels, key_names, label
+from r2frame._plot.canvas import Canvas, baseline_note, group_labels, key_names, label
 from r2frame._plot.forest import Estimates, forest
 from r2frame._verbs.check import require_repeatable
 from r2frame._verbs.compare import bind_comparison
@@ -22,7 +22,8 @@ def _model_per_row(models: list[Estimates]) -> tuple[Estimates, Callable[[Array]
     return Estimates("", **joined), lambda rows: [models[row].name for row in rows]
 
 
-def plot_compare(source: Source, y: Any, **arguments: Any) -> Figure:
+def plot_compare(source: Source, y: Any, *, ax: Any, **arguments: Any) -> Figure:
+    canvas = Canvas(ax)
     require_repeatable(source, "plot")
     comparison, selection = bind_comparison(source, y, **arguments)
     query, level = comparison.query, comparison.confidence
@@ -49,5 +50,13 @@ def plot_compare(source: Source, y: Any, **arguments: Any) -> Figure:
     else:
         joined, names = _model_per_row(models)
         models = [joined]
-    quantity = "Gain in R²"
-    return forest(models, names, title=title, quantity=quantity, confidence=level, differences=True)
+    title += baseline_note(query)
+    return forest(
+        canvas,
+        models,
+        names,
+        title=title,
+        quantity="Gain in R²",
+        confidence=level,
+        differences=True,
+    )

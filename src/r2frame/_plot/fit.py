@@ -17,11 +17,11 @@ from r2frame._plot.canvas import (
     DARK,
     GREY,
     ORANGE,
-    add_legend,
+    Canvas,
+    baseline_note,
     group_labels,
     key_names,
     label,
-    new_figure,
 )
 from r2frame._plot.points import BASELINE, PANEL, PRED, SAMPLE, WEIGHT, Sampler, X, Y, time_zone
 from r2frame._verbs.arguments import counted
@@ -80,14 +80,17 @@ def _draw_density(pair: list[Axes], points: Array) -> None:
 def _draw_pair(pair: list[Axes], points: Array, zone: tzinfo | None) -> None:
     if zone:
         points[:, X] += date2num(np.datetime64("1970-01-01"))  # type: ignore[no-untyped-call]
-        dates = AutoDateLocator(zone, minticks=3, maxticks=7)  # type: ignore[no-untyped-call]
-        pair[0].xaxis.set_major_locator(dates)
-        pair[0].xaxis.set_major_formatter(ConciseDateFormatter(dates, zone))  # type: ignore[no-untyped-call]
+        for axes in pair:
+            dates = AutoDateLocator(zone, minticks=3, maxticks=7)  # type: ignore[no-untyped-call]
+            axes.xaxis.set_major_locator(dates)
+            axes.xaxis.set_major_formatter(ConciseDateFormatter(dates, zone))  # type: ignore[no-untyped-call]
     if len(points) > _MOST_POINTS:
         _draw_density(pair, points)
     else:
         _draw_points(pair[0], points, PRED, BLUE)
         _draw_points(pair[1], points, BASELINE, ORANGE)
+        for axes, other in (pair, pair[::-1]):  # a user's Axes need not share their limits
+            axes.update_datalim(other.dataLim.get_points())
 
 
 def _number(value: float) -> str:
@@ -104,7 +107,8 @@ def _heading(scores: Scores, group: int, r2: float, drawn: int) -> str:
     return f"{score}  ({counted(n, 'row')}{part})"
 
 
-def plot_fit(source: Source, y: Any, *, x: Any, **arguments: Any) -> Figure:
+def plot_fit(source: Source, y: Any, *, x: Any, ax: Any, **arguments: Any) -> Figure:
+    canvas = Canvas(ax)
     require_repeatable(source, "plot")
     query, selection = bind(source, y, **arguments)
     reader, rows = (query, selection) if x is None else bind(source, y, x=x, **arguments)
@@ -118,7 +122,9 @@ def plot_fit(source: Source, y: Any, *, x: Any, **arguments: Any) -> Figure:
             np.zeros(len(state)) if query.has_baseline else rounded(state.sums.mean(column(0))),
         )
         sums = np.where(scores.n > 0, [rounded(scores.ss_res(1)), rounded(scores.ss_tot)], np.nan)
-    groups = np.argsort(r2, kind="stable")[:_MOST_GROUPS]
+    most = max(min(len(r2), _MOST_GROUPS), 1)
+    canvas.expect(range(2, 2 * most + 1, 2), "2" + f" for each of up to {most} groups" * (most > 1))
+    groups = np.argsort(r2, kind="stable")[: len(canvas.given) // 2 or most]
     keys = state.keys.take(groups)
     sampler, zone = Sampler(reader, keys, scores.n[groups]), time_zone(reader, rows.sample)
     points = rows.reduce(sampler.step, np.concatenate)
@@ -129,24 +135,28 @@ def plot_fit(source: Source, y: Any, *, x: Any, **arguments: Any) -> Figure:
         some = f"The {len(groups)} worst of " * (len(groups) < len(r2))
         title += f"\n{some}{counted(len(r2), 'group')} by {key_names(query)}"
     height = 4.6 if len(groups) < 2 else 1.2 + 2.4 * len(groups)
-    figure = new_figure(10, height, title)
+    figure = canvas.open(10, height)
     centre, dense = "baseline" if query.has_baseline else "mean", False
-    grid = figure.add_gridspec(max(len(groups), 1))
+    grid = None if canvas.given else figure.add_gridspec(most)
     names = group_labels(state.keys, groups)
     for at, (group, name) in enumerate(zip(groups, names, strict=True)):
         own = points[points[:, PANEL] == at]
         if not query.has_baseline:
             own[:, BASELINE] = means[group] if np.isfinite(means[group]) else np.nan
             own = own[:_MOST_POINTS] if np.isnan(own[:, BASELINE]).any() else own
-        part = figure.add_subfigure(grid[at])
         heading = f"{name}:  " * bool(state.keys) + _heading(scores, group, r2[group], len(own))
-        part.suptitle(heading, parse_math=False, fontsize=10, fontweight="bold")
-        pair = list(part.subplots(1, 2, sharex=True, sharey=True))
+        if grid is None:
+            pair, above = canvas.given[2 * at : 2 * at + 2], heading.replace("  ", "\n") + "\n"
+        else:
+            part = figure.add_subfigure(grid[at])
+            part.suptitle(heading, parse_math=False, fontsize=10, fontweight="bold")
+            pair, above = list(part.subplots(1, 2, sharex=True, sharey=True)), ""
         with np.errstate(all="ignore"):
             _draw_pair(pair, own, zone if len(own) else None)
         dense |= len(own) > _MOST_POINTS
         ss_res, ss_tot = map(_number, sums[:, group])
-        pair[0].set_title(f"To the predictions: SSres = {ss_res}", fontsize=10, color=BLUE)
+        left = f"{above}To the predictions: SSres = {ss_res}"
+        pair[0].set_title(left, fontsize=10, color=BLUE, parse_math=False)
         pair[1].set_title(f"To the {centre}: SStot = {ss_tot}", fontsize=10, color=ORANGE)
         pair[0].set_ylabel(label(y_name, 40 if len(groups) < 2 else 20), parse_math=False)
         for axes in pair:
@@ -159,5 +169,4 @@ def plot_fit(source: Source, y: Any, *, x: Any, **arguments: Any) -> Figure:
         (Line2D([], [], color=ORANGE), centre),
     ]
     band = [(Patch(color=BLUE, alpha=0.3, lw=0), "± root mean square distance")]
-    add_legend(figure, entries + band * dense)
-    return figure
+    return canvas.finish(title + baseline_note(query), entries + band * dense)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from r2frame._plot.canvas import group_labels, key_names, label
+from r2frame._plot.canvas import Canvas, baseline_note, group_labels, key_names, label
 from r2frame._plot.forest import Estimates, forest
 from r2frame._verbs.arguments import confidence_level
 from r2frame._verbs.binding import bind
@@ -17,8 +17,10 @@ from r2frame._verbs.source import Source
 from r2frame._verbs.units import Units
 
 
-def plot_segments(source: Source, y: Any, *, confidence: Any, **arguments: Any) -> Figure:
-    level = confidence_level(confidence)
+def plot_segments(
+    source: Source, y: Any, *, confidence: Any, sort: Any, ax: Any, **arguments: Any
+) -> Figure:
+    level, canvas = confidence_level(confidence), Canvas(ax)
     require_repeatable(source, "plot")
     query, selection = bind(source, y, **arguments)
     if not query.names["by"]:
@@ -44,6 +46,15 @@ def plot_segments(source: Source, y: Any, *, confidence: Any, **arguments: Any) 
                     guide_name=f"all rows pooled: {pooled:.4g}",
                 )
             )
-    title = f"R² of {label(query.names['y'][0])} by {key_names(query)}"
+    title = f"R² of {label(query.names['y'][0])} by {key_names(query)}{baseline_note(query)}"
     names = partial(group_labels, units.keys)
-    return forest(models, names, title=title, quantity="R²", confidence=level)
+    return forest(
+        canvas,
+        models,
+        names,
+        title=title,
+        quantity="R²",
+        confidence=level,
+        counts=scores.n,
+        sort=sort,
+    )

@@ -83,14 +83,19 @@ def samples(cells: State, clustered: bool) -> tuple[State, Sample, Array | None]
 
 
 class Ratio:
-    """One sample's mean squared error over another's. `shared` is Σ(E - W)(E' - W')."""
+    """One sample's mean squared error over another's.
 
-    def __init__(self, own: Sample, other: Sample, shared: Array | float = 0.0) -> None:
+    `shared` is Σ(E - W)(E' - W') over the units of both, and `least` bounds the first's variance.
+    """
+
+    def __init__(
+        self, own: Sample, other: Sample, shared: Array | float = 0.0, least: Array | float = 0.0
+    ) -> None:
         perfect = (own.mse == 0) & (other.mse == 0)
         self.value: Array = np.where(other.mse == 0, np.inf, rounded(own.mse / other.mse))
         self.value[perfect] = 1
         self.value[~(np.isfinite(own.mse) & np.isfinite(other.mse))] = np.nan
-        a, b = own.variance, other.variance
+        a, b = np.maximum(own.variance, least), other.variance
         covariance = np.nan_to_num(shared) * np.sqrt(own.correction * other.correction)
         # The floor keeps errors that differ only by rounding from being called different.
         self.se: Array = np.sqrt(np.maximum(a + b - 2 * covariance, ROUNDING**2))

@@ -25,6 +25,8 @@ def accepted(df: pl.DataFrame, lf: pl.LazyFrame, names: list[str]) -> None:
     assert_type(from_tally(r2.tally("y", names, by="g")).score("y", "p"), float)
     assert_type(from_tally(R2(lf).tally("y", "p")).score("y", "p"), pl.LazyFrame)
     assert_type(r2.check("y", "p", at_least=0.5), pl.DataFrame)
+    assert_type(r2.slices("y", "p", over=cs.string(), depth=2), pl.DataFrame)
+    assert_type(R2(lf).drift("y", "p", period=pl.col("t").dt.year(), reference=2024), pl.LazyFrame)
     assert_type(r2.rolling("y", "p", window=None), pl.Series)
     assert_type(r2.fit("y", names), Fit[pl.DataFrame])
     assert_type(r2.fit("y", "x").predict(df), pl.Series)
@@ -42,4 +44,6 @@ def refused(df: pl.DataFrame, lf: pl.LazyFrame) -> None:
     R2(df).score("y", "p", by="g").iloc[0]  # rejected
     R2(df).fit("y", "x").predict(lf)  # rejected
     R2(lf).rolling("y", "p", window=3)  # rejected
+    R2(df).drift("y", "p", period="t", adjust="none")  # rejected
+    R2(df).plot.segments("y", "p", by="g", ax=3)  # rejected
     R2Expr(pl.col("y")).score("p", by="g")  # rejected

@@ -44,8 +44,11 @@ def _spaced(rows: int, count: int) -> Array:
 
 def ordered_type(host: Host, series: Series) -> pa.DataType | None:
     """The type of numbers or times, Arrow's null if there is no telling, and otherwise None."""
+    some = host.take(series, _spaced(len(series), 1000))
+    if pa.types.is_dictionary(host.arrow_type(some)):
+        return None
     try:
-        kind = host.to_arrow(host.take(series, _spaced(len(series), 1000))).type
+        kind = host.to_arrow(some).type  # unlike `arrow_type`, it sees objects of several types
     except (ColumnError, pa.ArrowException):
         return None
     tests = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_temporal)

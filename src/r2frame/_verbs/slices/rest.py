@@ -76,7 +76,9 @@ def against_the_rest(cells: State, clustered: bool) -> tuple[State, Sample, Samp
         again, its_shared = rest_among(np.arange(len(slices)) != large)
         rest.put(large, again)
         shared[large] = its_shared[large]
-    ratio = Ratio(own, rest, shared)
+    # Where errors are bounded, a slice that draws large ones by chance also looks too steady. So
+    # its units are taken to vary as much as the others' do, or as normal errors would if less.
+    ratio = Ratio(own, rest, shared, np.fmin(rest.variance * rest.count, 2) / own.count)
     if clusters:
         ratio.df = np.minimum(ratio.df, clusters.count - 1)
     return slices, own, rest, ratio

@@ -1,0 +1,76 @@
+"""`plot.slices`: the first slices' error ratios, beside what mending each would gain."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+
+from r2frame._engine import Array
+from r2frame._plot.axis import bounded, count_rows, name_rows, tidy
+from r2frame._plot.canvas import DARK, GREY, ORANGE, Canvas, label
+from r2frame._verbs.check import require_repeatable
+from r2frame._verbs.slices.ranking import VERDICTS, bind_slicing
+from r2frame._verbs.source import Source
+
+_MOST_ROWS = 12
+_COLOURS = (ORANGE, "0.75", "0.75")
+"""Of each verdict."""
+
+
+def _shortened(text: str) -> str:
+    """Each side of a pair keeps both its ends."""
+    return " & ".join(label(part, 17 if " & " in text else 31) for part in text.split(" & ", 1))
+
+
+def _draw_bars(axes: Axes, values: Array, verdicts: Array, form: str, neutral: float) -> None:
+    """An infinite bar is as long as the longest other."""
+    longest = np.abs(values[np.isfinite(values)]).max(initial=2 * neutral)
+    lengths = bounded(np.nan_to_num(values, posinf=longest, neginf=-longest))
+    colours = [_COLOURS[verdict] for verdict in verdicts]
+    bars = axes.barh(np.arange(len(values)), lengths, 0.7, color=colours or None, gid="bars")
+    texts = ["undefined" if np.isnan(value) else form.format(value) for value in values]
+    axes.bar_label(bars, texts, padding=3, fontsize=9)
+    axes.axvline(neutral, color=DARK, linewidth=0.8, zorder=0.9)
+    axes.margins(x=0.3)
+    axes.locator_params("x", nbins=4)
+    tidy(axes, "x")
+
+
+def plot_slices(source: Source, y: Any, *, ax: Any, **arguments: Any) -> Figure:
+    canvas = Canvas(ax)
+    canvas.expect([2], "2: for the error ratios and the gains")
+    require_repeatable(source, "plot")
+    call, selection = bind_slicing(source, y, **arguments)
+    found = call.columns(selection.reduce(call.reader.step, call.reader.merge))
+    query, count = call.reader.query, len(found["n"])
+    rows = np.arange(min(count, canvas.room(_MOST_ROWS, 0.22)))
+    columns, values = (
+        [_shortened(found[name].names[code]) for code in found[name].codes[rows]]
+        for name in ("column", "value")
+    )
+    verdicts = found["verdict"].codes[rows]
+
+    ratios, gains = canvas.panels(
+        10, 1.9 + 0.36 * max(len(rows), 2), 1, 2, gridspec_kw={"wspace": 0.08}
+    )
+    _draw_bars(ratios, found["error_ratio"][rows], verdicts, "{:.3g}×", 1)
+    _draw_bars(gains, found["r2_gain"][rows], verdicts, "{:+.2g}", 0)
+    ratios.set_xlabel("Mean squared error,\nover the other rows'")
+    gains.set_xlabel("Gain in overall R²,\nif it matched theirs")
+    names = [
+        f"{c}: {v}" if len(c + v) < 36 else f"{c}:\n{v}"
+        for c, v in zip(columns, values, strict=True)
+    ]
+    name_rows(ratios, len(rows), rows, names)
+    gains.set_ylim(ratios.get_ylim())
+    gains.tick_params(left=False, labelleft=False)
+    count_rows(gains, rows, found["n"][rows])
+    if not count:
+        ratios.set_title(f"No slice has min_n={query.min_n} rows", fontsize=10, color=GREY)
+
+    title = f"Where {label(query.names['pred'][0])} misses {label(query.names['y'][0])}"
+    title += f"\nThe first {len(rows)} of {count:,} slices" * (len(rows) < count)
+    entries = [(Patch(color=_COLOURS[own]), VERDICTS[own]) for own in np.unique(verdicts)]
+    return canvas.finish(title, entries)
