@@ -52,7 +52,7 @@ def test_the_interval_of_the_rmse():
 def test_drift_of_many_groups_shows_those_that_got_worse(periods):
     frame = pl.DataFrame(sample(periods, 50, rows=30))
     figure = frame.r2.plot.drift("y", "p", period="week", by="g", reference="2024-01-01")
-    assert legend(figure) == ["0", "10", "20", "30", "40", "larger errors than in 2024-01-01"]
+    assert legend(figure) == ["0", "10", "20", "30", "40", "larger errors than at week 2024-01-01"]
     assert "of 50 groups by g" in figure.get_suptitle()
     assert_readable(figure)
 
@@ -71,7 +71,9 @@ def test_slices_are_the_first_rows_of_the_table(repeatable):
     table = pl.DataFrame(data).r2.slices("y", "p", **options)[:12]
     for axes, name in zip(figure.axes, ["error_ratio", "r2_gain"], strict=True):
         assert_allclose([bar.get_width() for bar in marked(axes, "bars")], table[name])
-    assert row_names(figure.axes[0]) == [f"{c}: {v}" for c, v in table["column", "value"].rows()]
+    forms = {"g": "g: {}", "week": "week: {}", "g & week": "g: {}\nweek: {}"}
+    names = [forms[c].format(*v.split(" & ")) for c, v in table["column", "value"].rows()]
+    assert row_names(figure.axes[0]) == names
     colours = [bar.get_facecolor() for bar in marked(figure.axes[0], "bars")]
     assert [own == colours[0] for own in colours] == (table["verdict"] == "worse").to_list()
     assert legend(figure) == ["worse", "no clear difference"]

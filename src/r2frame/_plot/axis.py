@@ -37,9 +37,7 @@ def scale(axes: Axes, values: Array, ends: Array, name: str, along: str = "x") -
     if np.abs(values).max(initial=0) > _LINEAR_UP_TO:
         decades = int(np.log10(max(-low, high)))
         getattr(axes, f"set_{along}scale")("symlog", linthresh=1, linscale=max(2, decades / 5))
-        powers = 10.0 ** np.arange(
-            0, decades + 1, decades // (3 if high > 1 else 5) + 1
-        )
+        powers = 10.0 ** np.arange(0, decades + 1, decades // (3 if high > 1 else 5) + 1)
         axis.set_ticks(np.concatenate([-powers, [0], powers]))
         axis.set_major_formatter(StrMethodFormatter("{x:g}"))
         name += (", " if along == "x" else ",\n") + "logarithmic beyond ±1"

@@ -105,17 +105,13 @@ def plot_drift(source: Source, y: Any, *, ax: Any, **arguments: Any) -> Figure:
     tidy(errors, "y")
     for axes in panels:
         _name_periods(axes, periods, count)
-    name = f"{label(query.names['period'][0])}, with {call.confidence * 100:g}% intervals"
-    errors.set_xlabel(name, parse_math=False)
+    period = label(query.names["period"][0])
+    errors.set_xlabel(f"{period}, with {call.confidence * 100:g}% intervals", parse_math=False)
     if not count:
         scores.set_title("There are no rows", fontsize=10, color=GREY)
     if (columns["verdict"].codes[shown] == WORSE).any():
-        reference = columns["verdict"].codes == REFERENCE
-        than = (
-            "before"
-            if call.reference is None
-            else f"in {group_labels(periods, place[reference][:1])[0]}"
-        )
+        reference = group_labels(periods, place[columns["verdict"].codes == REFERENCE][:1])
+        than = "before" if call.reference is None else f"at {period} {reference[0]}"
         entries.append((Line2D([], [], **_RING, ms=9), f"larger errors than {than}"))
 
     title = f"Drift of {label(query.names['pred'][0])} against {label(query.names['y'][0])}"

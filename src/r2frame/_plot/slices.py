@@ -19,9 +19,13 @@ _COLOURS = (ORANGE, "0.75", "0.75")
 """Of each verdict."""
 
 
-def _shortened(text: str) -> str:
-    """Each side of a pair keeps both its ends."""
-    return " & ".join(label(part, 17 if " & " in text else 31) for part in text.split(" & ", 1))
+def _name(column: str, value: str) -> str:
+    """A line for each side of a pair, unless the user's own text hides where they part."""
+    pairs = [(column, value)]
+    if column.count(" & ") == value.count(" & ") == 1:
+        pairs = list(zip(column.split(" & "), value.split(" & "), strict=True))
+    names = [(label(name, 19), text) for name, text in pairs]
+    return "\n".join(f"{name}: {label(text, 38 - len(name))}" for name, text in names)
 
 
 def _draw_bars(axes: Axes, values: Array, verdicts: Array, form: str, neutral: float) -> None:
@@ -47,7 +51,7 @@ def plot_slices(source: Source, y: Any, *, ax: Any, **arguments: Any) -> Figure:
     query, count = call.reader.query, len(found["n"])
     rows = np.arange(min(count, canvas.room(_MOST_ROWS, 0.22)))
     columns, values = (
-        [_shortened(found[name].names[code]) for code in found[name].codes[rows]]
+        [str(found[name].names[code]) for code in found[name].codes[rows]]
         for name in ("column", "value")
     )
     verdicts = found["verdict"].codes[rows]
@@ -59,11 +63,7 @@ def plot_slices(source: Source, y: Any, *, ax: Any, **arguments: Any) -> Figure:
     _draw_bars(gains, found["r2_gain"][rows], verdicts, "{:+.2g}", 0)
     ratios.set_xlabel("Mean squared error,\nover the other rows'")
     gains.set_xlabel("Gain in overall R²,\nif it matched theirs")
-    names = [
-        f"{c}: {v}" if len(c + v) < 36 else f"{c}:\n{v}"
-        for c, v in zip(columns, values, strict=True)
-    ]
-    name_rows(ratios, len(rows), rows, names)
+    name_rows(ratios, len(rows), rows, list(map(_name, columns, values)))
     gains.set_ylim(ratios.get_ylim())
     gains.tick_params(left=False, labelleft=False)
     count_rows(gains, rows, found["n"][rows])
