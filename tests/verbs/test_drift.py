@@ -178,6 +178,7 @@ def test_no_rows(source):
         ({"period": "tt"}, ColumnError, "period.*'tt'"),
         ({"pred": ["a", "b"]}, ValueError, "pred must be one column"),
         ({"reference": 7}, ValueError, "value of 't', which runs from 1 to 3, not 7"),
+        ({"reference": [1, 2]}, TypeError, "reference takes one period"),
         ({"by": "t"}, ColumnError, "another key"),
         ({"cluster": "g"}, DataError, "Cluster column 'g' is missing"),
         ({"missing": "raise"}, DataError, "'y' is missing"),

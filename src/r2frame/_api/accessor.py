@@ -37,7 +37,7 @@ StreamT = TypeVar("StreamT", bound=hints.ArrowStream | hints.ArrowDataset)
 
 
 class R2(Generic[FrameT]):
-    """The verbs, such as `score`, `report`, `compare`, `check`, `tally`, `fit` and `plot`.
+    """The verbs, such as `score`, `report`, `compare`, `check`, `slices`, `drift` and `fit`.
 
     `R2(df)` is `df.r2` in a form that type checkers see. It also takes a pyarrow Table, Dataset or
     RecordBatchReader, a DuckDB relation or any other Arrow stream, and then gives pyarrow Tables.

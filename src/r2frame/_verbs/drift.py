@@ -76,7 +76,7 @@ class Drift:
         from_spread = now.mse / variance[earlier] - now.mse / variance
         delta = before.mse / variance[earlier] - now.mse / variance
         changes = {"delta": delta, "from_error": from_error, "from_spread": from_spread}
-        columns["rmse"] = np.where(np.isfinite(now.error), rounded(np.sqrt(now.mse)), np.nan)
+        columns["rmse"] = scores.rmse(1)
         columns |= {name: np.where(scored, rounded(own), np.nan) for name, own in changes.items()}
         columns["error_ratio"] = np.where(compared, ratio.value, np.nan)
 
@@ -96,6 +96,10 @@ def bind_drift(
     source: Source, y: Any, *, reference: Any, confidence: Any, adjust: Any, **arguments: Any
 ) -> tuple[Drift, Selection]:
     one_of("adjust", adjust, ("holm", "fdr", None))
+    if isinstance(reference, list | np.ndarray):
+        raise TypeError(
+            "reference takes one period. To pool several, give them one value of period."
+        )
     level = confidence_level(confidence)
     query, selection = bind(source, y, **arguments)
     if not query.names["period"]:

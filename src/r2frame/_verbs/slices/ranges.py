@@ -29,7 +29,7 @@ from r2frame._verbs.keys import MISSING, Keys, as_text
 from r2frame._verbs.source import Host, Series
 from r2frame.errors import ColumnError
 
-_MOST_LISTED, _MOST_BUCKETS = 20, 1 << 12
+_MOST_LISTED, _MOST_BUCKETS = 20, 1 << 13
 _SLACK = 0.02
 """The share of a range's rows by which a cut may move, to fall on a round number."""
 _TICKS_A_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}

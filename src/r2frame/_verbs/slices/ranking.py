@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from r2frame._engine import Array, Number, rounded, select
+from r2frame._engine import Array, rounded, select
 from r2frame._verbs.arguments import confidence_level, whole_number
 from r2frame._verbs.binding import bind
 from r2frame._verbs.distributions import adjusted
@@ -44,17 +44,13 @@ class Slicing:
         # A few other rows can easily have small errors, by missing the tail.
         tested = scores.n.sum() - scores.n >= query.min_n
         gain = own.weight * (own.mse - rest.mse) / select(ss_tot == 0, np.nan, ss_tot)
-
-        def known(values: Number, witness: Number = own.error) -> Array:
-            return np.where(np.isfinite(witness), rounded(values), np.nan)
-
         columns = {
             "r2": scores.r2(1),
             "n": scores.n,
-            "rmse": known(np.sqrt(own.mse)),
-            "bias": known(state.sums[ERRORS] / own.weight),
+            "rmse": scores.rmse(1),
+            "bias": scores.known(state.sums[ERRORS] / own.weight, own.error),
             "error_ratio": ratio.value,
-            "r2_gain": known(gain, gain),
+            "r2_gain": scores.known(gain, gain),
             "p_value": np.where(tested, np.where(ratio.value > 1, half, 1 - half), np.nan),
             "sharpness": _sharpness(own, rest),
             "finite": np.isfinite(own.error + rest.error),
