@@ -66,6 +66,7 @@ def test_pandas_labels_and_categories():
     tally = rows.r2.tally(0, 1, by=2)
     for frame in (tally, tally.astype({"tally": "category"}), tally.astype({"tally": object})):
         assert from_tally(frame).score(0, 1) == pytest.approx(0.9)
+    assert from_tally(tally).score(0, rows.columns[1:2])["prediction"].to_list() == [1]
 
 
 @pytest.mark.parametrize(

@@ -50,7 +50,7 @@ def refused(df: pd.DataFrame) -> None:
     r2.score(["y"], "p")  # rejected
     r2.score("y", "p").head()  # rejected
     r2.compare("y", ["a", "b"], adjust="bonferroni")  # rejected
-    r2.check("y", "p")  # rejected
+    r2.check("y", "p", not_worse_than="q", margin="1%")  # rejected
     r2.rolling("y", ["a", "b"], window=3)  # rejected
     r2.fit("y", "x").interval(df, kind="both")  # rejected
     r2.plot.segments("y", "p", by="g", confidence="high")  # rejected

@@ -21,7 +21,7 @@ from r2frame._engine import (
 from r2frame._verbs.compare import gain_sum
 from r2frame._verbs.tally.format import COUNTS, catalog, damaged
 
-_ROW_COST = 70
+_ROW_COST = 140
 """Makes morsels whose copies stay in the cache while they are merged. With a power of two,
 all fields of a row would compete for one cache set."""
 _NEVER_NEGATIVE = ("n", "weight", "ss_", "abs_")

@@ -1,6 +1,6 @@
 """`from_tally`: a source whose batches are stored states. Verbs cannot tell it from rows."""
 
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable
 from dataclasses import replace
 from datetime import date
 from numbers import Real
@@ -92,6 +92,9 @@ class TallySource(Source):
     def group_keys(self) -> list[Any] | None:
         return self._source.group_keys()
 
+    def can_select_several(self, selector: Any) -> bool:
+        return self._source.can_select_several(selector)
+
     def column_names(self) -> list[Hashable]:
         return self._source.column_names()
 
@@ -113,6 +116,8 @@ class TallySource(Source):
                 continue
             if role not in (*_TALLIED, "reference"):
                 raise TypeError(NEEDS_ROWS)
+            if len(own) == 1 and isinstance(own[0], Collection) and self.can_select_several(own[0]):
+                own = list(own[0])  # such as df.columns[4:8]
             if not all(isinstance(name, str | Real | tuple | date) for name in own):
                 raise TypeError(
                     f"{role}: a tally cannot work out new values. Pass the name that was tallied."
