@@ -10,7 +10,7 @@ import pytest
 
 from r2frame import ColumnError, DataError
 from tests import exact
-from tests.fit.oracles import least_squares, sample
+from tests.fit.oracles import least_squares, panel, sample
 from tests.frames import accessor, columns, make, values
 
 X, Z, Y = [1.0, 2, 3, 5, 8], [2.0, 0, 1, 1, 7], [1.0, 3, 4, 2, 9]
@@ -132,3 +132,17 @@ def test_a_key_named_like_a_result_column_is_refused(name, table):
     fit = make("polars", sample()).rename({"g": name}).r2.fit("y", "x", by=name)
     with pytest.raises(ColumnError, match=f"'{name}'.*Rename"):
         getattr(fit, table)()
+
+
+@pytest.mark.parametrize("rows", [2_000, 200_000])
+@pytest.mark.parametrize("spread", [1e5, 1e7, 1e9])
+def test_a_small_difference_of_large_terms_is_collinear(spread, rows):
+    frame = panel(rows, groups=20).assign(
+        start=lambda d: (spread * d.x1).round(), took=lambda d: d.firm
+    )
+    fit = frame.eval("end = start + took").r2.fit("y", ["start", "end", "took", "x0"], by="g")
+    terms, without = fit.coefficients(), frame.r2.fit("y", ["start", "took", "x0"], by="g")
+    assert terms.estimate.isna().to_list() == (terms.term == "took").to_list()
+    np.testing.assert_allclose(
+        fit.summary().loo_r2, without.summary().loo_r2, 1e-5, equal_nan=False
+    )

@@ -6,7 +6,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from r2frame._engine.jit import LANES, Array, Buffer, Value, each, kernel, padded, when
+from r2frame._engine.data.reading import leading
+from r2frame._engine.jit import (
+    LANES,
+    Array,
+    Buffer,
+    Value,
+    Variable,
+    each,
+    kernel,
+    padded,
+    when,
+    where,
+)
 from r2frame._engine.keys.sorting import offsets
 from r2frame._engine.machine.precision import (
     Extended,
@@ -47,16 +59,25 @@ class Entries(NamedTuple):
 
 @kernel
 def _eliminate(
-    precision: Precision, count: Value, size: Value, floors: Buffer, matrices: Buffer
+    precision: Precision,
+    count: Value,
+    size: Value,
+    floors: Buffer,
+    noises: Buffer,
+    matrices: Buffer,
 ) -> None:
     """Gaussian elimination of symmetric matrices, whose lower triangles collect the inverse of L
-    in L D L'. A pivot that is not above its floor becomes 0, and its column takes no part."""
+    in L D L'. A pivot that is not above its floor becomes 0, and its column takes no part.
+    A floor rises by the `noises` of the columns that cancel in that pivot, except for the last."""
     width = padded(size)
     for group in each(0, count):
         matrix = Numbers(matrices.after(group * size * width), precision, count * size * width)
         for k in each(0, size):
             source = matrix.after(k * width)
-            kept = source[k] > floors[group * size + k]
+            floor = Variable(floors[group * size + k])
+            for j in each(0, where(k + 1 < size, k, 0)):
+                floor.value += leading(source[j]) * leading(source[j]) * noises[group * size + j]
+            kept = source[k] > floor.value
             source[k] = select(kept, source[k], 0.0)
             inverse = select(kept, 1.0 / source[k], 0.0)
             for i in each(k + 1, size):
@@ -68,12 +89,12 @@ def _eliminate(
                 row[k] = factor
 
 
-def _eliminated(matrix: Number, floors: Array, precision: Precision) -> Number:
+def _eliminated(matrix: Number, floors: Array, noises: Array, precision: Precision) -> Number:
     size, count = floors.shape
     work = np.zeros((precision, count, size, padded(size)))
     turned = work[..., :size].transpose(0, 2, 3, 1)
     turned[:] = parts_of(matrix, precision)
-    _eliminate(precision, count, size, np.ascontiguousarray(floors.T), work)
+    _eliminate(precision, count, size, floors.T.copy(), noises.T.copy(), work)
     return compose(np.ascontiguousarray(turned))
 
 
@@ -157,7 +178,7 @@ def _solve_block(
     squares = rounded(matrix[diagonal, diagonal])
     floors = _COLLINEAR * spread + _NOISE * squares
     floors[0], floors[y] = 0.0 if intercept else np.inf, _NOISE / 100 * squares[y]
-    matrix = _eliminated(matrix, floors, precision)
+    matrix = _eliminated(matrix, floors, _NOISE * squares, precision)
     pivots = rounded(matrix[diagonal, diagonal])
     kept = pivots[:y] > 0
 
