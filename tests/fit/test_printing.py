@@ -1,8 +1,9 @@
 import numpy as np
 import pandas as pd
+import pytest
 
-from tests.fit.oracles import sample
-from tests.frames import accessor
+from tests.fit.oracles import panel, sample
+from tests.frames import accessor, make
 
 
 def test_one_model(eager):
@@ -10,6 +11,7 @@ def test_one_model(eager):
     assert repr(accessor(frame).fit("height", "weight")).splitlines() == [
         "Linear fit: height ~ weight",
         "3 rows used, 1 dropped",
+        "Standard errors: classical",
         "",
         "term       estimate      se  t_stat  p_value  ci_low  ci_high",
         "intercept     95.98   24.58   3.905   0.1596  -216.3    408.3",
@@ -27,8 +29,8 @@ def test_many_models_get_a_line_each_up_to_ten():
     lines = str(fit).splitlines()
     assert lines[0] == "Linear fit: y ~ x + z, no intercept, weighted by w"
     assert lines[1] == "12 models by g; 60 rows used, 0 dropped"
-    assert lines[4].split()[:3] == ["0", "5", f"{fit.summary().r2[0]:.4g}"]
-    assert lines[14] == "… and 2 more groups"
+    assert lines[5].split()[:3] == ["0", "5", f"{fit.summary().r2[0]:.4g}"]
+    assert lines[15] == "… and 2 more groups"
 
 
 def test_many_terms_are_cut_short():
@@ -42,12 +44,13 @@ def test_users_text_stays_text():
     tag = "<b>&\x1b[2J\n"
     frame = pd.DataFrame(sample()).replace({"p": tag, "top": "z" + tag, "q": "q" * 500})
     frame = frame.rename(columns={"y": tag})
-    for by in (None, "g"):
-        fit = frame.r2.fit(tag, "kind", by=by)
-        assert repr(fit).count(r"<b>&\x1b[2J\n") == 2
+    frame[f"c{tag}"] = frame.index % 7
+    for by, count in ((None, 3), ("g", 4)):
+        fit = frame.r2.fit(tag, "kind", by=by, cluster=f"c{tag}")
+        assert repr(fit).count(r"<b>&\x1b[2J\n") == count
         assert max(map(len, repr(fit).splitlines())) < 120
         assert "<b>" not in fit._repr_html_()
-        assert fit._repr_html_().count("&lt;b&gt;&amp;") == 2
+        assert fit._repr_html_().count("&lt;b&gt;&amp;") == count
 
 
 def test_numbers_read_as_text_are_pointed_out(eager):
@@ -55,3 +58,79 @@ def test_numbers_read_as_text_are_pointed_out(eager):
     frame = accessor(eager(data | {"code": [f"k{x}" for x in data["x"]]}))
     assert "x is text that looks like numbers" in repr(frame.fit("y", "x"))
     assert "looks like numbers" not in repr(frame.fit("y", "code"))
+
+
+@pytest.mark.parametrize(
+    ("options", "kind"),
+    [
+        ({"errors": "robust"}, "robust (HC3)"),
+        ({"cluster": "firm"}, "clustered by firm (15 clusters)"),
+        ({"cluster": "firm", "errors": "robust", "by": "g"}, "clustered by firm"),
+    ],
+)
+def test_the_kind_of_errors_is_named(options, kind):
+    assert repr(panel().r2.fit("y", "x0", **options)).splitlines()[2] == f"Standard errors: {kind}"
+
+
+def test_how_the_estimates_vary_between_groups():
+    rows = [(g, x, 10 + g * x + e) for g in range(1, 6) for x in (0, 1) for e in (-1, 1)]
+    frame = pd.DataFrame([*rows, (6, 0, 9), (6, 0, 11)], columns=["g", "x", "y"])
+    assert repr(frame.r2.fit("y", "x", by="g")).split("\n\n")[2].splitlines() == [
+        "Estimates across the groups:",
+        "term       groups  min  25%  median  75%  max  median se",
+        "intercept       6   10   10      10   10   10          1",
+        "x               5    1    2       3    4    5      1.414",
+    ]
+
+
+def test_different_reference_levels_are_pointed_out():
+    frame = panel()
+    assert "different levels" not in repr(frame.r2.fit("y", "kind", by="g"))
+    fewer = frame.query("g == 1 or kind != 'low'")
+    assert "measure kind from different levels" in repr(fewer.r2.fit("y", "kind", by="g"))
+
+
+ODD = panel(40, groups=1, clusters=3).assign(
+    twice=lambda d: 2 * d.x0,
+    lone=lambda d: d.index == 0,
+    level=lambda d: d.firm.astype(str),
+    infinite=lambda d: d.x0.where(d.index > 0, np.inf),
+    absent=np.nan,
+    row=lambda d: d.index.astype(str) + "th",
+    flat=lambda d: d.y.where(d.kind == "top", 0),
+)
+
+
+@pytest.mark.parametrize("by", [None, "g"])
+@pytest.mark.parametrize(
+    ("options", "reasons"),
+    [
+        ({}, []),
+        ({"errors": "robust"}, []),
+        ({"cluster": "firm"}, []),
+        ({"x": "absent"}, ["no row can be used"]),
+        ({"x": "infinite"}, ["a value is infinite"]),
+        ({"x": "row"}, ["no residual degrees of freedom"]),
+        ({"y": "g"}, ["the target is constant"]),
+        ({"x": ["x0", "twice"]}, ["collinear"]),
+        ({"x": "g"}, ["constant", "no term but the intercept"]),
+        ({"x": "lone"}, ["leave-one-out R²: a row has leverage 1"]),
+        ({"x": "lone", "errors": "robust"}, ["leave-one-out", "HC3 cannot"]),
+        ({"y": "flat", "x": "kind", "errors": "robust"}, ["fit their rows exactly"]),
+        ({"cluster": "g"}, ["only one cluster"]),
+        ({"x": ["x0", "x1", "x2"], "cluster": "firm"}, ["too few clusters"]),
+        ({"x": "level", "cluster": "firm"}, ["rests on one cluster", "too few clusters"]),
+    ],
+    ids=str,
+)
+def test_an_undefined_figure_says_why(options, reasons, by):
+    text = repr(ODD.r2.fit(**{"y": "y", "x": "x0"} | options, by=by))
+    notes = [line for line in text.splitlines() if line.startswith("No ")]
+    for note, reason in zip(notes, reasons, strict=True):
+        assert reason in note
+        assert note.endswith(" (1 group).") == bool(by)
+
+
+def test_a_source_that_is_read_once_says_so():
+    text = repr(accessor(make("reader", sample())).fit("y", "x"))
+    assert text.endswith("No leave-one-out R²: the source can be read only once.")

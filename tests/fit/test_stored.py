@@ -10,6 +10,7 @@ import statsmodels.api as sm
 from scipy import stats
 
 from r2frame import ColumnError
+from tests.fit.oracles import table
 from tests.fit.stored.cases import CASES, FOLDER, HOSTS, NEW, TRAINING
 from tests.frames import columns, values
 
@@ -111,6 +112,17 @@ def test_coefficients(stored):
                 wanted.append(("twice", [None] * 4))
     rows = zip(*(found[c] for c in ("term", "estimate", "se", "ci_low", "ci_high")), strict=True)
     assert [(term, numbers) for term, *numbers in rows] == wanted
+
+
+def test_contributions(stored):
+    case, fit = stored
+    found = table(fit.contributions()).iloc[:, -5:]
+    if "twice" in case.x:  # 0.1.0 did not keep how it follows from x
+        assert found.isna().all(axis=None)
+        return
+    frame = case.derive(TRAINING)
+    now = frame.r2.fit(case.y, case.x, by=case.by, weights=case.weights, intercept=case.intercept)
+    np.testing.assert_allclose(found, now.contributions().iloc[:, -5:], 1e-8, equal_nan=False)
 
 
 def test_predictions_and_intervals(stored):

@@ -13,6 +13,7 @@ from r2frame._engine import Array
 from r2frame._hosts import open_source
 from r2frame._verbs.arguments import confidence_level, one_of
 from r2frame._verbs.fit import predicting, statistics
+from r2frame._verbs.fit.contributions import contributions
 from r2frame._verbs.fit.models import Models
 from r2frame._verbs.fit.printing import describe
 from r2frame._verbs.tables import keyed
@@ -35,6 +36,7 @@ class Fit(Generic[FrameT]):
     >>> print(fit)
     Linear fit: y ~ x
     4 rows used, 0 dropped
+    Standard errors: classical
     ...
     """
 
@@ -83,6 +85,22 @@ class Fit(Generic[FrameT]):
         """
         return self._frame(*statistics.coefficients(self._models, confidence_level(confidence)))
 
+    def contributions(self) -> FrameT:
+        """One row per group and `predictor`: what it adds to R². Text counts as one predictor.
+
+        `r2_drop` is the R² lost without it, and `partial_r2` its share of what the others leave.
+        `f_stat` and `p_value` test it, with the fit's kind of errors. `r2_share` is its gain
+        averaged over all orders of entry; it sums to R², and is undefined beyond 12 predictors.
+
+        >>> df = pd.DataFrame({"x": [1, 2, 3, 4, 5], "z": [1, 1, 2, 5, 3], "y": [1, 3, 4, 8, 7]})
+        >>> fit = df.r2.fit("y", ["x", "z"])
+        >>> fit.contributions()[["predictor", "r2_drop", "r2_share"]].round(2)
+          predictor  r2_drop  r2_share
+        0         x     0.13      0.50
+        1         z     0.12      0.49
+        """
+        return self._frame(*contributions(self._models))
+
     @overload
     def predict(self, frame: hints.PolarsFrame, *, leave_one_out: bool = ...) -> pl.Series: ...
     @overload
@@ -96,7 +114,8 @@ class Fit(Generic[FrameT]):
 
         It is undefined for an unseen group or level, where an input is missing, and for a row that
         the fit cannot estimate. With `leave_one_out`, `frame` has the training rows, and each is
-        predicted by the fit without it.
+        predicted by the fit without it: pass those to `compare`, where in-sample predictions would
+        always favour the larger model.
 
         >>> fit = pd.DataFrame({"x": [1, 2, 3, 4], "y": [1, 3, 4, 8]}).r2.fit("y", "x")
         >>> fit.predict(pl.DataFrame({"x": [5, None]})).round(2).to_list()

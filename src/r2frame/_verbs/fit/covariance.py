@@ -89,6 +89,9 @@ def wald_statistic(effects: Array, covariances: Array, count: Array, classical: 
     It is undefined where the covariance has a lower rank, as with too few clusters.
     """
     values, vectors = _eigen(covariances)
-    counted = values > _SINGULAR * np.maximum(values[:, -1], classical)[:, None]
+    counted = values > _SINGULAR * np.maximum(values.max(axis=1, initial=0), classical)[:, None]
     squares = np.where(counted, np.einsum("gij,gi->gj", vectors, effects) ** 2 / values, 0)
-    return np.where(counted.sum(axis=1) == count, squares.sum(axis=1) / count, np.nan)
+    total = np.where(counted.sum(axis=1) == count, squares.sum(axis=1), np.nan)
+    # A perfect fit has no variance, whatever rounding left in its meat.
+    found: Array = np.where(classical == 0, (effects**2).sum(axis=1) / classical, total) / count
+    return found

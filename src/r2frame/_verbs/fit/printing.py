@@ -1,18 +1,18 @@
 """A fit as text: one model in full, or a line for each of many."""
 
-import re
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from r2frame._engine import Array
 from r2frame._verbs.arguments import counted
+from r2frame._verbs.fit import notes
 from r2frame._verbs.fit.models import Models
 from r2frame._verbs.fit.statistics import coefficients, summary
 from r2frame._verbs.source import Labels
 
 _MOST_GROUPS, _MOST_TERMS, _WIDEST = 10, 40, 40
-_NUMBER = re.compile(r"[-+]?\d*\.?\d+([eE][-+]?\d+)?")
 
 
 def _cell(value: Any) -> str:
@@ -37,53 +37,74 @@ def _grid(columns: Sequence[tuple[Any, Any]], rows: int, most: int, noun: str) -
     return [*lines, f"… and {counted(rows - most, f'more {noun}')}"] if rows > most else lines
 
 
-def _is_number(level: Any) -> bool:
-    return isinstance(level, str) and bool(_NUMBER.fullmatch(level.strip()))
+def _heading(models: Models) -> list[str]:
+    names, predictors = models.names, [_cell(name) for name in models.terms.names]
+    if len(predictors) > _MOST_GROUPS:
+        predictors[_MOST_GROUPS - 1 : -1] = ["…"]
+    title = f"Linear fit: {_cell(names['y'][0])} ~ {' + '.join(predictors)}"
+    title += "" if models.intercept else ", no intercept"
+    title += "".join(f", weighted by {_cell(name)}" for name in names["weights"])
+    rows = f"{counted(models.n.sum(), 'row')} used, {models.n_dropped.sum():,} dropped"
+    if models.keys:
+        rows = f"{counted(len(models.n), 'model')} by {', '.join(map(_cell, names['by']))}; {rows}"
+    errors = "robust (HC3)" if models.errors == "robust" else models.errors
+    if models.n_clusters is not None:
+        errors += f" by {_cell(names['cluster'][0])}"
+        errors += "" if models.keys else f" ({counted(models.n_clusters[0], 'cluster')})"
+    return [title, rows, f"Standard errors: {errors}"]
 
 
-def _hints(models: Models) -> list[str]:
-    """Numbers that were read as text give a term per value, which is seldom meant."""
-    names, host = models.terms.names, models.keys.host
+def _variation(terms: dict[str, Any]) -> list[str]:
+    """For each term, how its estimates are spread over the groups that have one."""
+    names, codes = terms["term"].names, terms["term"].codes
+    used, counts, figures = np.flatnonzero(np.bincount(codes)), [], []
+    for code in used[:_MOST_TERMS]:
+        estimates, errors = (terms[name][codes == code] for name in ("estimate", "se"))
+        counts.append(np.isfinite(estimates).sum())
+        figures.append([*_quantiles(estimates, 0, 0.25, 0.5, 0.75, 1), *_quantiles(errors, 0.5)])
+    headings = "min", "25%", "median", "75%", "max", "median se"
+    columns = [("term", Labels(names, used)), ("groups", np.array(counts))]
+    columns += zip(headings, np.reshape(figures, (-1, len(headings))).T, strict=True)
+    return _grid(columns, len(used), _MOST_TERMS, "term")
+
+
+def _quantiles(values: Array, *shares: float) -> Array:
+    known = values[np.isfinite(values)]
+    return np.quantile(known, shares) if len(known) else np.full(len(shares), np.nan)
+
+
+def _many(models: Models, totals: dict[str, Any], terms: dict[str, Any]) -> list[str]:
+    shown = models.keys.take(np.arange(min(len(models.n), _MOST_GROUPS)))
+    columns = [*zip(models.names["by"], map(shown.host.to_list, shown.series), strict=True)]
+    columns += [
+        (name, totals[name]) for name in ("n", "r2", "adj_r2", "loo_r2", "sigma", "verdict")
+    ]
+    table = _grid(columns, len(models.n), _MOST_GROUPS, "group")
+    return [*table, "", "Estimates across the groups:", *_variation(terms)]
+
+
+def _one(totals: dict[str, Any], terms: dict[str, Any]) -> list[str]:
+    verdict = totals["verdict"]
+    one = {name: _cell(values[0]) for name, values in totals.items() if name != "verdict"}
     return [
-        f"Note: {_cell(names[at])} is text that looks like numbers; convert it to fit one slope."
-        for at, coding in models.terms.codings.items()
-        if coding.n_levels > _MOST_GROUPS
-        and all(map(_is_number, host.to_list(*coding.levels.take(np.arange(_MOST_GROUPS)).series)))
+        *_grid(list(terms.items()), len(terms["se"]), _MOST_TERMS, "term"),
+        "",
+        f"R² {one['r2']} ({verdict.names[verdict.codes[0]]}), adjusted {one['adj_r2']}, "
+        f"leave-one-out {one['loo_r2']}",
+        f"Residual standard error {one['sigma']} on "
+        f"{counted(totals['df_resid'][0], 'degree')} of freedom",
+        f"F {one['f_stat']}, p-value {one['p_value']}",
     ]
 
 
 def describe(models: Models) -> str:
-    totals = summary(models)
-    predictors = [_cell(name) for name in models.terms.names]
-    if len(predictors) > _MOST_GROUPS:
-        predictors[_MOST_GROUPS - 1 : -1] = ["…"]
-    title = f"Linear fit: {_cell(models.names['y'][0])} ~ {' + '.join(predictors)}"
-    title += "" if models.intercept else ", no intercept"
-    title += "".join(f", weighted by {_cell(name)}" for name in models.names["weights"])
-    title = "\n".join([title, *_hints(models)])
-    rows = f"{counted(models.n.sum(), 'row')} used, {models.n_dropped.sum():,} dropped"
-    if by := models.names["by"]:
-        shown = models.keys.take(np.arange(min(len(models.n), _MOST_GROUPS)))
-        columns = [*zip(by, map(shown.host.to_list, shown.series), strict=True)]
-        columns += [(c, totals[c]) for c in ("n", "r2", "adj_r2", "loo_r2", "sigma", "verdict")]
-        heading = f"{counted(len(models.n), 'model')} by {', '.join(map(_cell, by))}; {rows}"
-        table = _grid(columns, len(models.n), _MOST_GROUPS, "group")
-        return "\n".join([title, heading, "", *table, "", "See .summary() and .coefficients()."])
-
-    groups, terms = coefficients(models, 0.95)
-    verdict = totals.pop("verdict")
-    one = {name: _cell(values[0]) for name, values in totals.items()}
-    return "\n".join(
-        [
-            title,
-            rows,
-            "",
-            *_grid(list(terms.items()), len(groups), _MOST_TERMS, "term"),
-            "",
-            f"R² {one['r2']} ({verdict.names[verdict.codes[0]]}), adjusted {one['adj_r2']}, "
-            f"leave-one-out {one['loo_r2']}",
-            f"Residual standard error {one['sigma']} on "
-            f"{counted(totals['df_resid'][0], 'degree')} of freedom",
-            f"F {one['f_stat']}, p-value {one['p_value']}",
-        ]
-    )
+    totals, (groups, terms) = summary(models), coefficients(models, 0.95)
+    lacks_se = np.zeros(len(models.n), np.bool_)
+    lacks_se[groups[np.isnan(terms["se"]) & ~np.isnan(terms["estimate"])]] = True
+    paragraphs = [
+        _heading(models),
+        _many(models, totals, terms) if models.keys else _one(totals, terms),
+        [*notes.undefined(models, totals["f_stat"], lacks_se), *notes.hints(models, _cell)],
+        ["See .summary(), .coefficients() and .contributions()."] if models.keys else [],
+    ]
+    return "\n\n".join("\n".join(lines) for lines in paragraphs if lines)

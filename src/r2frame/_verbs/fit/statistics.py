@@ -13,19 +13,16 @@ from r2frame._verbs.verdicts import DEFINED, Bands
 
 
 def _f_stat(models: Models, df_model: Array) -> Array:
-    solution = models.solution
-    classical: Array = solution.f_ratio * models.df_resid() / df_model
-    if models.meat is None:
-        return classical
-    f_stat, noise = np.full(len(models.n), np.nan), covariance.noise(models)
-    for groups, terms in solution.blocks():
-        if terms.shape[1] > 1:
+    solution, noise = models.solution, covariance.noise(models)
+    f_stat: Array = solution.f_ratio * models.df_resid() / df_model
+    if models.meat is not None:
+        for groups, terms in solution.blocks():
             effects = solution.effects[terms[:, 1:]]
             own = covariance.sandwiches(models, groups)[:, 1:, 1:]
             f_stat[groups] = covariance.wald_statistic(
                 effects, own, df_model[groups], noise[groups]
             )
-    return np.where(noise == 0, classical, f_stat)  # a perfect fit's meat is only rounding
+    return f_stat
 
 
 def summary(models: Models) -> dict[str, Any]:
