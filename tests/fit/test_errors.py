@@ -203,3 +203,13 @@ def test_refusals():
         frame.r2.fit("y", "x0", cluster="firm")
     with pytest.raises(ValueError, match="errors must be 'classical' or 'robust'"):
         frame.r2.fit("y", "x0", errors="HC3")
+
+
+def test_one_large_model_among_very_many_is_refused():
+    level, g = np.arange(600) % 300, np.arange(12_000).repeat(3) + 1
+    frame = pd.DataFrame({"g": [0] * 600 + [*g], "kind": [*map(str, level)] + ["0"] * len(g)})
+    frame["y"] = np.random.default_rng(0).normal(size=len(frame))
+    with pytest.raises(ValueError, match=r"errors='robust'.*300 terms.*apart"):
+        frame.r2.fit("y", "kind", by="g", errors="robust")
+    for _, part in frame.groupby(frame.g == 0):
+        assert part.r2.fit("y", "kind", by="g", errors="robust").coefficients().se.notna().all()

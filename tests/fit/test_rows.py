@@ -71,6 +71,14 @@ def test_leaving_one_out_at_any_scale(x, scale, offset):
     np.testing.assert_allclose(found, refitted(frame, x, "w"), 0, 1e-9 + np.spacing(offset), False)
 
 
+@pytest.mark.parametrize("more", [[], ["kind"]], ids=str)
+def test_leaving_one_out_of_an_ill_conditioned_fit(more):
+    frame = panel(80).round({"x0": 0, "x1": 0})
+    twins, x = frame.assign(x1=frame.x0 + frame.x1 / 2**24), ["x0", "x1", *more]
+    found = left_out(twins.r2.fit("y", x, by="g"), twins)
+    np.testing.assert_allclose(found, refitted(frame, x), 0, 1e-6, False)
+
+
 @pytest.mark.parametrize("seed", range(10))
 def test_leaving_one_out_of_large_frames(seed, monkeypatch):
     monkeypatch.setenv("R2FRAME_THREADS", str(1 + seed % 5))

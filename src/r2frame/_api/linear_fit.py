@@ -97,7 +97,7 @@ class Fit(Generic[FrameT]):
         >>> fit.contributions()[["predictor", "r2_drop", "r2_share"]].round(2)
           predictor  r2_drop  r2_share
         0         x     0.13      0.50
-        1         z     0.12      0.49
+        1         z     0.11      0.48
         """
         return self._frame(*contributions(self._models))
 

@@ -23,6 +23,8 @@ def accepted(df: pd.DataFrame, names: list[str], key: str | None) -> None:
     fit = assert_type(r2.fit("y", names, intercept=False), Fit[pd.DataFrame])
     assert_type(fit.summary(), pd.DataFrame)
     assert_type(fit.coefficients(0.9), pd.DataFrame)
+    assert_type(r2.fit("y", "x", errors="robust", cluster="g").contributions(), pd.DataFrame)
+    assert_type(fit.predict(df, leave_one_out=True), "pd.Series[float]")
     assert_type(fit.predict(df), "pd.Series[float]")
     assert_type(fit.interval(df, "confidence"), pd.DataFrame)
     assert_type(R2(df.groupby("g")).score("y", "p"), pd.DataFrame)

@@ -83,6 +83,16 @@ class Terms:
             "model each. If it holds numbers, convert it."
         )
 
+    def refuse_too_uneven(self, option: str) -> None:
+        """A second pass gives every group room for the scores of the largest."""
+        count, most = len(self.sizes), int(self.sizes.max(initial=1))
+        if count * most**2 > _MAX_CROSS_PRODUCTS:
+            raise ValueError(
+                f"With {option}, groups × the most terms² may be at most {_MAX_CROSS_PRODUCTS:,}, "
+                f"and one of these {count:,} groups has {most:,} terms. Fit the groups with many "
+                "levels apart from the others."
+            )
+
     @property
     def numeric_places(self) -> Array:
         return self.firsts[[at for at in range(len(self.names)) if at not in self.codings]]

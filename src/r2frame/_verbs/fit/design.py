@@ -18,6 +18,7 @@ from r2frame._engine import (
     Grouping,
     Layout,
     Precision,
+    Sums,
     centred,
     column,
     missing_in_any,
@@ -27,7 +28,6 @@ from r2frame._engine import (
 )
 from r2frame._verbs.binding import Query
 from r2frame._verbs.fit.coding import Coding, Terms
-from r2frame._verbs.keys import Keys
 from r2frame._verbs.source import Batch
 from r2frame._verbs.state import Margins, State
 
@@ -41,6 +41,14 @@ def _layout(n_values: int, weighted: bool, cross_products: bool) -> Layout:
     return Layout(n_values, weighted, means, cross_products=cross_products)
 
 
+def _scan(
+    layout: Layout, values: Sequence[Column], grouping: Grouping, precision: Precision
+) -> Sums:
+    """Of as many of the first values as the layout has, and any weights."""
+    weights = values[-1:] if layout.weighted else []
+    return scan(layout, [*values[: layout.n_values], *weights], grouping, precision)
+
+
 @dataclass(slots=True)
 class Design:
     query: Query
@@ -49,46 +57,54 @@ class Design:
     text: Sequence[int]
     intercept: bool
 
-    def _keys(self, batch: Batch, *text: int) -> Keys:
-        by = len(self.query.names["by"])
-        return self.query.keys(batch, ("by", "levels")).pick(
-            [*range(by), *(by + at for at in text)]
-        )
+    def _grouping(self, batch: Batch, *text: int) -> Grouping:
+        """By group, and by the levels of some text predictors."""
+        by, keys = len(self.query.names["by"]), self.query.keys(batch, ("by", "levels"))
+        return Grouping(keys.pick([*range(by), *(by + at for at in text)]), len(batch["y"][0]))
 
-    def scan(
-        self, batch: Batch, precision: Precision, glance: bool = False
-    ) -> tuple[Margins, Grouping]:
+    def _values(self, batch: Batch) -> tuple[list[Column], Array]:
+        """With y missing wherever a predictor is, so that all margins drop the same rows."""
+        query, values = self.query, self.query.values(batch)
+        faults = query.faults(values)
+        if self.text:
+            numbers = values[: len(values) - query.weighted]
+            missing = query.keys(batch, ["levels"]).is_missing() | missing_in_any(numbers)
+            values[0] = without_rows(values[0], missing)
+        return values, faults
+
+    def _refuse_too_many(self, cells: Sequence[State]) -> None:
+        self.terms(cells, len(cells[0].arrange(range(len(self.query.names["by"])))[1]))
+
+    def _glance(self, batch: Batch) -> None:
+        """Refuse an id among the predictors by the first rows, before it fills memory."""
+        host, head, cells = self.query.host, np.arange(_GLANCE), []
+        batch = {role: [host.take(series, head) for series in own] for role, own in batch.items()}
+        values, faults = self._values(batch)
+        for at in range(len(self.text)):
+            grouping, counts = self._grouping(batch, at), Layout(1, self.query.weighted)
+            sums = _scan(counts, values, grouping, Precision.FLOAT)
+            cells.append(State(grouping.keys, sums, faults))
+        self._refuse_too_many(cells)
+
+    def scan(self, batch: Batch, precision: Precision) -> tuple[Margins, Grouping]:
         """A batch's margins (by group, each text predictor and each pair), and its groups."""
-        query, rows, text = self.query, len(batch["y"][0]), range(len(self.text))
-        if text and rows > 4 * _GLANCE:
-            head = np.arange(_GLANCE)
-            some = {role: [query.host.take(s, head) for s in own] for role, own in batch.items()}
-            self.scan(some, Precision.FLOAT, glance=True)
-        values = given = query.values(batch)
-        size = len(values) - query.weighted
-        if text:  # so that every margin drops the same rows
-            missing = query.keys(batch, ["levels"]).is_missing() | missing_in_any(values[:size])
-            values = [without_rows(values[0], missing), *values[1:]]
-        faults = query.faults(given)
+        if self.text and len(batch["y"][0]) > 4 * _GLANCE:
+            self._glance(batch)
+        (values, faults), weighted = self._values(batch), self.query.weighted
+        size, text = len(values) - weighted, range(len(self.text))
 
         def state(grouping: Grouping, layout: Layout) -> State:
-            own: list[Column] = [*values[: layout.n_values], *values[size:]]
-            sums = scan(layout, own, grouping, precision)
+            sums = _scan(layout, values, grouping, precision)
             return State(grouping.keys, sums, faults)
 
-        grouping = Grouping(self._keys(batch), rows)
-        means = _layout(1 if glance else size, query.weighted, False)
-        states = [state(Grouping(self._keys(batch, at), rows), means) for at in text]
-        if glance or len(text) > 1:
-            self.terms(states, len(states[0].arrange(range(len(query.names["by"])))[1]))
-        if not glance:
-            states.insert(0, state(grouping, _layout(size, query.weighted, True)))
-            weights = Layout(1, query.weighted)
-            states += [
-                state(Grouping(self._keys(batch, *two), rows), weights)
-                for two in combinations(text, 2)
-            ]
-        return Margins(states), grouping
+        cells = [state(self._grouping(batch, at), _layout(size, weighted, False)) for at in text]
+        if len(text) > 1:  # before the pairs multiply them
+            self._refuse_too_many(cells)
+        pairs = [
+            state(self._grouping(batch, *two), Layout(1, weighted)) for two in combinations(text, 2)
+        ]
+        grouping = self._grouping(batch)
+        return Margins([state(grouping, _layout(size, weighted, True)), *cells, *pairs]), grouping
 
     def terms(self, cells: Sequence[State], count: int) -> Terms:
         """From the state by group and level of each text predictor. It refuses too many."""
@@ -103,19 +119,24 @@ class Design:
         return Terms(self.predictors, codings, count)
 
     def dummies(self, margins: Margins, terms: Terms) -> list[Entries]:
+        """The dummies' products with the constant, themselves, y and the other terms."""
         (whole, *states), by = margins.states, len(self.query.names["by"])
-        places, found, term_of_cell = [terms.sizes, *terms.numeric_places], [], []
-        for at, state in zip(self.text, states, strict=False):
-            term_of_cell.append(np.zeros(len(state), np.int64))
-            used, (groups, own) = np.flatnonzero(state.sums.n), terms.of_cells(at)
+        places = [terms.sizes, *terms.numeric_places]  # y follows the last term
+        found, term_of_cell = [], []
+        for at, cells in zip(self.text, states, strict=False):
+            used, (groups, own) = np.flatnonzero(cells.sums.n), terms.of_cells(at)
+            term_of_cell.append(np.zeros(len(cells), np.int64))
             term_of_cell[-1][used] = own
-            sums, groups, own = state.sums.take(used[own > 0]), groups[own > 0], own[own > 0]
-            found += [Entries(groups, own, other, sums.weight) for other in (own, 0 * own)]
+            has_term = own > 0
+            sums, groups, own = cells.sums.take(used[has_term]), groups[has_term], own[has_term]
+            found.append(Entries(groups, own, np.zeros_like(own), sums.weight))
+            found.append(Entries(groups, own, own, sums.weight))
             for value, place in enumerate(places):
                 gap = sums.mean_less(column(value), whole.sums, groups)
                 found.append(Entries(groups, own, place[groups], sums.weight * gap))
 
         def coarser(state: State, *keys: int) -> Array:
+            """Each pair of levels' group or, with a key, its cell of that predictor."""
             return state.arrange([*range(by), *keys])[1].group_of_item()
 
         pairs = combinations(term_of_cell, 2)

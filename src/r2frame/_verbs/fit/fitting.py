@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from r2frame._engine import Grouping, Precision, Solution, refine, solve
+from r2frame._engine import Array, Grouping, Precision, Solution, refine, solve
 from r2frame._verbs.arguments import as_list, one_of
 from r2frame._verbs.binding import bind, keys_of
 from r2frame._verbs.fit.coding import Terms, split_predictors
@@ -41,9 +41,10 @@ def _first_pass(
     whole = margins.states[0]
     terms = design.terms(margins.states[1:], len(whole))
     solution = Solution.undefined(terms.sizes, terms.numeric_places)
-    grouping = grouping if grouping is not None and len(grouping) == len(whole) else None
+    if grouping is not None and len(grouping) != len(whole):  # a groupby dropped a missing key
+        grouping = None
 
-    def solve_for(chosen: Any, precision: Precision) -> Any:
+    def solve_for(chosen: Array, precision: Precision) -> Array:
         states = margins.states
         highest = max(state.sums.precision for state in states)
         sums, dummies = states[0].sums.promoted(highest), design.dummies(margins, terms)
@@ -66,11 +67,11 @@ def fit(source: Source, y: Any, *, intercept: Any, errors: Any, **arguments: Any
     one_of("errors", errors, ("classical", "robust"))
     query, selection = bind(source, y, **arguments)
     errors = "clustered" if query.names["cluster"] else errors
+    option = "cluster" if errors == "clustered" else f"errors={errors!r}"
     if errors != "classical" and not source.repeatable:
         raise TypeError(
-            f"{'cluster' if query.names['cluster'] else 'errors=' + repr(errors)} needs a second "
-            "pass over the rows, and this stream can be read only once. Pass a Dataset, or read "
-            "the stream into a Table first."
+            f"{option} needs a second pass over the rows, and this stream can be read only once. "
+            "Pass a Dataset, or read the stream into a Table first."
         )
     predictors = query.names["x"]
     text = [at for at, series in enumerate(selection.sample["x"]) if query.host.is_text(series)]
@@ -84,6 +85,8 @@ def fit(source: Source, y: Any, *, intercept: Any, errors: Any, **arguments: Any
         replace(query, names=query.names | {"cluster": []}), predictors, text, bool(intercept)
     )
     margins, terms, solution, grouping = _first_pass(design, selection, source.in_memory)
+    if errors != "classical":
+        terms.refuse_too_uneven(option)
     keys, sums = margins.states[0].keys, margins.states[0].sums
     counts = sums.n, sums.count()
     models = Models(

@@ -44,15 +44,10 @@ class _Rows:
 
     def squares(self, matrices: Array) -> Array:
         """Each row's leverage, if these were the whiteners. They need not be triangular."""
-        kept = np.ones_like(self._solution.kept)
-        other, values = (
-            replace(self._solution, whiteners=matrices, kept=kept),
-            [self._no_y, *self._x],
-        )
-        squares: Array = self._run(
-            Projector(other, values, False, Output.LEVERAGE, triangular=False)
-        )[1]
-        return squares
+        other = replace(self._solution, whiteners=matrices, kept=np.ones_like(self._solution.kept))
+        values = [self._no_y, *self._x]
+        _, squares = self._run(Projector(other, values, False, Output.LEVERAGE, triangular=False))
+        return np.asarray(squares)
 
     def _run(self, projector: Projector) -> Array:
         return projector.project(self._codes, self._groups, 0, self._count)
@@ -76,10 +71,8 @@ def left_out_predictions(models: Models, source: Source) -> Table:
     (predicted,), (residual, left_out) = map(rows.project, (Output.PREDICTION, Output.RESIDUALS))
     used = ~np.isnan(residual) & (rows.weights > 0)
     groups = rows.by_row(np.arange(count), count)[used]
-    n = np.bincount(groups, minlength=count)
-    if not (
-        models.were_fitted_on(n, np.bincount(groups, residual[used] ** 2, count)) | (n == 0)
-    ).all():
+    n, squares = np.bincount(groups, None, count), np.bincount(groups, residual[used] ** 2, count)
+    if not models.were_fitted_on(n, squares)[n > 0].all():
         raise DataError(
             "leave_one_out=True needs the rows that the model was fitted on, whole groups at a "
             "time, and this frame has others. Predict on those rows and filter the result, or "
