@@ -176,6 +176,7 @@ def test_a_paired_test_needs_a_cluster():
         lambda r2: r2.rolling("y", "a", window=3),
         lambda r2: r2.slices("y", "a", over="g"),
         lambda r2: r2.plot.fit("y", "a"),
+        lambda r2: r2.plot.slices("y", "a", over="g"),
     ],
 )
 def test_some_calls_need_the_rows(call):
