@@ -1,9 +1,10 @@
-"""A `Fit` that version 0.1.0 pickled loads, and answers as statsmodels does on the same rows."""
+"""A stored `Fit` loads, and answers as statsmodels or a new fit does on the same rows."""
 
 import io
 import pickle
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 import statsmodels.api as sm
@@ -11,7 +12,7 @@ from scipy import stats
 
 from r2frame import ColumnError
 from tests.fit.oracles import table
-from tests.fit.stored.cases import CASES, FOLDER, HOSTS, NEW, TRAINING
+from tests.fit.stored.cases import CASES, FOLDER, HOSTS, NEW, TRAINING, fitted_now
 from tests.frames import columns, values
 
 # statsmodels gets the rows without their offsets and scales.
@@ -32,17 +33,21 @@ class _WithoutR2frame(pickle.Unpickler):
         return _Anything if module.startswith("r2frame") else super().find_class(module, name)
 
 
+def loaded(path):
+    try:
+        _WithoutR2frame(io.BytesIO(path.read_bytes())).load()
+    except Exception as error:
+        pytest.skip(f"this frame library cannot load its own objects in {path.name}: {error!r}")
+    return pickle.loads(path.read_bytes())
+
+
 @pytest.fixture(params=sorted(FOLDER.glob("*.pickle")), ids=lambda path: path.stem)
 def stored(request):
     name, version = request.param.stem.split(".", 1)
-    case, content = CASES[name], request.param.read_bytes()
+    case = CASES[name]
     if case.holds_expression and version != pl.__version__:
         pytest.skip(f"polars reads the expressions of its version {version} as others, or fails")
-    try:
-        _WithoutR2frame(io.BytesIO(content)).load()
-    except Exception as error:
-        pytest.skip(f"{case.host} cannot load the objects of its version {version}: {error!r}")
-    return case, pickle.loads(content)
+    return case, loaded(request.param)
 
 
 def design(case, frame):
@@ -142,3 +147,25 @@ def test_predictions_and_intervals(stored):
     row, mean = columns(fit.interval(frame)), columns(fit.interval(frame, "confidence"))
     found = [values(fit.predict(frame)), row["low"], row["high"], mean["low"], mean["high"]]
     np.testing.assert_allclose(found, wanted * SCALE.get(case.y, 1), rtol=1e-8, equal_nan=False)
+
+
+def test_format_0_cannot_leave_one_out(stored):
+    case, fit = stored
+    with pytest.raises(ValueError, match=r"stored by 0\.1\.0.*Fit again"):
+        fit.predict(HOSTS[case.host](TRAINING), leave_one_out=True)
+
+
+@pytest.mark.parametrize(
+    "path", sorted(FOLDER.glob("format1/*.pickle")), ids=lambda path: path.stem
+)
+def test_format_1_answers_as_a_new_fit(path):
+    host = path.name.split(".")[0]
+    old, new = loaded(path), fitted_now(host)
+    for answer in (
+        lambda fit: fit.summary(),
+        lambda fit: fit.coefficients(),
+        lambda fit: fit.contributions(),
+        lambda fit: fit.interval(NEW.assign(twice=NEW.twice + NEW.k)),
+        lambda fit: fit.predict(TRAINING, leave_one_out=True).to_frame(),
+    ):
+        pd.testing.assert_frame_equal(table(answer(old)), table(answer(new)), rtol=1e-9, atol=0)

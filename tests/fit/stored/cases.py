@@ -1,7 +1,7 @@
-"""The fits that are stored here, as version 0.1.0 pickled them.
+"""The fits that are stored here: in format 0 as version 0.1.0 pickled them, and in `format1`.
 
-`python -m tests.fit.stored.cases` writes the files that are absent, for the installed pandas,
-polars or pyarrow. Never write one again: it stands for the files that users have kept.
+`python -m tests.fit.stored.cases` writes the files of format 1 that are absent, for the installed
+pandas, polars or pyarrow. Never write one again: it stands for the files that users have kept.
 """
 
 import pickle
@@ -147,9 +147,20 @@ CASES = {f"{host}-{name}": Case(host, **own) for host in HOSTS for name, own in 
     ),
 }
 
+
+FORMAT_1 = {
+    "pandas": {"x": ["x", "kind", "twice"], "by": "g", "weights": "w", "errors": "robust"},
+    "polars": {"x": ["late", "z"], "by": "g", "cluster": "t"},
+    "arrow": {"x": ["kind", "huge"], "intercept": False},
+}
+
+
+def fitted_now(host):
+    return r2frame.R2(HOSTS[host](TRAINING)).fit("y", **FORMAT_1[host])
+
+
 if __name__ == "__main__":
-    for name, case in CASES.items():
-        library = {"pandas": pd, "polars": pl, "arrow": pa}[case.host]
-        path = FOLDER / f"{name}.{library.__version__}.pickle"
+    for host, library in {"pandas": pd, "polars": pl, "arrow": pa}.items():
+        path = FOLDER / "format1" / f"{host}.{library.__version__}.pickle"
         if not path.exists():
-            path.write_bytes(pickle.dumps(case.fitted()))
+            path.write_bytes(pickle.dumps(fitted_now(host)))

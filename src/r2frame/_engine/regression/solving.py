@@ -220,7 +220,7 @@ def _solve_block(
 
     level = _ESTIMABLE_IF_CONSTANT * np.abs(rounded(block.by_term(block.means))) + 1e-150
     tolerance = np.where(spread > 0, _ESTIMABLE * np.sqrt(spread), level)[:y]
-    tolerance += (1000 * noise + 10 * np.sqrt(_NOISE * squares))[:y]  # well above the floors
+    tolerance += (1000 * noise + 10 * np.sqrt(_NOISE * squares))[:y]  # above the floors
     tolerance[0] = np.inf
     lengths = np.where(kept, np.sqrt(pivots[:y]) * block.root_weight, tolerance)
     return (rows[:y, :y] / lengths[:, None]).T, valid & (pivots < trusted)[1:].any(axis=0)
