@@ -215,7 +215,7 @@ def test_ranges_of_many_rows_do_not_depend_on_the_batches():
         (np.r_[np.full(80_000, 0.3), np.linspace(0.301, 0.302, 20_000)], ["< 0.301", ">= 0.301"]),
         (np.arange(3000) % 2 == 0, ["False", "True"]),
         (
-            pd.to_timedelta(np.arange(3000) % 30, "min"),
+            pa.array(np.arange(3000) % 30 * 60, pa.duration("s")),
             ["< 0:10:00", "[0:10:00, 0:20:00)", ">= 0:20:00"],
         ),
     ],

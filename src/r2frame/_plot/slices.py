@@ -25,7 +25,7 @@ def _name(column: str, value: str) -> str:
     if column.count(" & ") == value.count(" & ") == 1:
         pairs = list(zip(column.split(" & "), value.split(" & "), strict=True))
     names = [(label(name, 19), text) for name, text in pairs]
-    return "\n".join(f"{name}: {label(text, 38 - len(name))}" for name, text in names)
+    return "\n".join(f"{name}: {label(text, 36 - len(name))}" for name, text in names)
 
 
 def _draw_bars(axes: Axes, values: Array, verdicts: Array, form: str, neutral: float) -> None:
@@ -57,7 +57,7 @@ def plot_slices(source: Source, y: Any, *, ax: Any, **arguments: Any) -> Figure:
     verdicts = found["verdict"].codes[rows]
 
     ratios, gains = canvas.panels(
-        11, 1.9 + 0.36 * max(len(rows), 2), 1, 2, gridspec_kw={"wspace": 0.08}
+        11, 1.9 + 0.36 * max(len(rows), 2), 1, 2, gridspec_kw={"wspace": 0.04}
     )
     _draw_bars(ratios, found["error_ratio"][rows], verdicts, "{:.3g}×", 1)
     _draw_bars(gains, found["r2_gain"][rows], verdicts, "{:+.2g}", 0)
