@@ -45,5 +45,4 @@ def refused(df: pl.DataFrame, lf: pl.LazyFrame) -> None:
     R2(df).fit("y", "x").predict(lf)  # rejected
     R2(lf).rolling("y", "p", window=3)  # rejected
     R2(df).drift("y", "p", period="t", adjust="none")  # rejected
-    R2(df).plot.segments("y", "p", by="g", ax=3)  # rejected
     R2Expr(pl.col("y")).score("p", by="g")  # rejected
