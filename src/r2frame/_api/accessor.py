@@ -13,7 +13,8 @@ from r2frame._api.hints import Adjust, Column, Columns, Constant, Missing, Predi
 from r2frame._api.linear_fit import Fit
 from r2frame._api.plot import Plot
 from r2frame._hosts import open_source
-from r2frame._verbs.check import check
+from r2frame._query.source import Source
+from r2frame._verbs.check.checking import check
 from r2frame._verbs.compare import compare
 from r2frame._verbs.drift import drift
 from r2frame._verbs.fit.fitting import fit
@@ -22,7 +23,6 @@ from r2frame._verbs.report import report
 from r2frame._verbs.rolling import rolling
 from r2frame._verbs.score import score
 from r2frame._verbs.slices.ranking import slices
-from r2frame._verbs.source import Source
 from r2frame._verbs.tally.source import TallySource
 from r2frame._verbs.tally.writing import tally
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from r2frame._api.accessor import R2
 from r2frame._api.hints import ArrayOptions, Constant, Missing, Values, Weights
-from r2frame._hosts.arrays import open_outputs
-from r2frame._verbs.arguments import fixed_baseline, number, one_of
+from r2frame._hosts.arrays.sources import open_outputs
+from r2frame._query.arguments import fixed_baseline, number, one_of
 from r2frame._verbs.score import score as score_source
 from r2frame.errors import DataError
 

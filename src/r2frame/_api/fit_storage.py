@@ -5,9 +5,9 @@ from typing import Any
 
 from r2frame._engine import Solution
 from r2frame._hosts import host_named
+from r2frame._query.keys import Keys
 from r2frame._verbs.fit.coding import Coding, Terms
 from r2frame._verbs.fit.models import Models
-from r2frame._verbs.keys import Keys
 
 VERSION = 1
 _AS_THEY_ARE = (

@@ -11,12 +11,12 @@ import numpy as np
 from r2frame._api import fit_storage, hints
 from r2frame._engine import Array
 from r2frame._hosts import open_source
-from r2frame._verbs.arguments import confidence_level, one_of
+from r2frame._query.arguments import confidence_level, one_of
+from r2frame._query.tables import keyed
 from r2frame._verbs.fit import predicting, statistics
 from r2frame._verbs.fit.contributions import contributions
 from r2frame._verbs.fit.models import Models
 from r2frame._verbs.fit.printing import describe
-from r2frame._verbs.tables import keyed
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from r2frame._api.hints import Adjust, Column, Columns, Constant, Missing, Predictions
-from r2frame._verbs.source import Source
+from r2frame._query.source import Source
 
 if TYPE_CHECKING:
     from collections.abc import Sequence

@@ -4,7 +4,7 @@ import sys
 from importlib import import_module
 from typing import Any
 
-from r2frame._verbs.source import Host, Source
+from r2frame._query.source import Host, Source
 
 
 def is_a(source: Any, module: str, name: str) -> bool:

@@ -15,7 +15,7 @@ from r2frame._engine import single_threaded
 from r2frame._hosts.pandas.buckets import fixed
 from r2frame._hosts.pandas.frames import PandasSelectors, PandasSource, grouped_values, listed
 from r2frame._hosts.pandas.host import PANDAS
-from r2frame._verbs.source import Batch, Selection, State, Table
+from r2frame._query.source import Batch, Selection, StateT, Table
 
 
 class _Task:
@@ -52,7 +52,7 @@ class _Partitions(Selection):
     source: Any
     selectors: dict[str, list[Any]]
 
-    def _reduction(self, step: Callable[[Batch], State], merge: Any, last: Any, meta: Any) -> Any:
+    def _reduction(self, step: Callable[[Batch], StateT], merge: Any, last: Any, meta: Any) -> Any:
         combine = partial(_combine, merge)
         return self.source.reduction(
             _Task(partial(_chunk, self.selectors, step)),
@@ -62,17 +62,17 @@ class _Partitions(Selection):
         )
 
     def reduce(
-        self, step: Callable[[Batch], State], merge: Callable[[Sequence[State]], State]
-    ) -> State:
+        self, step: Callable[[Batch], StateT], merge: Callable[[Sequence[StateT]], StateT]
+    ) -> StateT:
         meta = _boxed(step(self.sample)).to_frame().iloc[:0]
-        state: State = self._reduction(step, merge, lambda box: box, meta).compute().iloc[0, 0]
+        state: StateT = self._reduction(step, merge, lambda box: box, meta).compute().iloc[0, 0]
         return state
 
     def frame(
         self,
-        step: Callable[[Batch], State],
-        merge: Callable[[Sequence[State]], State],
-        finish: Callable[[State], Table],
+        step: Callable[[Batch], StateT],
+        merge: Callable[[Sequence[StateT]], StateT],
+        finish: Callable[[StateT], Table],
     ) -> Any:
         meta = PANDAS.frame(finish(step(self.sample))).iloc[:0]
         return self._reduction(step, merge, lambda box: PANDAS.frame(finish(box.iloc[0, 0])), meta)

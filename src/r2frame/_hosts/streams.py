@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from r2frame._verbs.source import Batch, Selection, State, Table
+from r2frame._query.source import Batch, Selection, StateT, Table
 
 # A step has a fixed cost, so small batches are joined, without a copy, up to these limits.
 _ROWS_PER_STEP, _BYTES_PER_STEP = 1 << 22, 1 << 27
@@ -58,10 +58,10 @@ class Stream(Selection):
         }
 
     def reduce(
-        self, step: Callable[[Batch], State], merge: Callable[[Sequence[State]], State]
-    ) -> State:
+        self, step: Callable[[Batch], StateT], merge: Callable[[Sequence[StateT]], StateT]
+    ) -> StateT:
         empty = step(self.sample)  # a column of the wrong type fails before any is read
-        states: list[State] = []
+        states: list[StateT] = []
         for state in map(step, self._joined()):
             states.append(state)
             # Merging only when the new states outweigh the merged one keeps the total linear.
@@ -71,9 +71,9 @@ class Stream(Selection):
 
     def frame(
         self,
-        step: Callable[[Batch], State],
-        merge: Callable[[Sequence[State]], State],
-        finish: Callable[[State], Table],
+        step: Callable[[Batch], StateT],
+        merge: Callable[[Sequence[StateT]], StateT],
+        finish: Callable[[StateT], Table],
     ) -> Any:
         finish(step(self.sample))  # a clash of names fails before any row is read
         return self.host.frame(finish(self.reduce(step, merge)))

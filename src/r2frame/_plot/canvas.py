@@ -11,8 +11,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from r2frame._engine import Array
-from r2frame._verbs.binding import Query
-from r2frame._verbs.keys import Keys
+from r2frame._query.binding import Query
+from r2frame._query.keys import Keys
+from r2frame._query.text import printable
 
 BLUE, ORANGE, DARK, GREY = "#0072b2", "#d55e00", "#222222", "#777777"
 COLOURS = (BLUE, ORANGE, "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
@@ -90,7 +91,7 @@ class Canvas:
 
 def label(value: Any, longest: int = _LONGEST) -> str:
     """One short line. The middle goes, since names tend to differ at one end."""
-    text = "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(value))
+    text = printable(value)
     half = (longest - 1) // 2
     return text if len(text) <= longest else f"{text[:half]}…{text[-half:]}"
 

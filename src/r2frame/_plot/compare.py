@@ -10,10 +10,9 @@ from matplotlib.figure import Figure
 from r2frame._engine import Array
 from r2frame._plot.canvas import Canvas, baseline_note, group_labels, key_names, label
 from r2frame._plot.forest import Estimates, forest
-from r2frame._verbs.check import require_repeatable
+from r2frame._query.source import Source
+from r2frame._statistics.units import Units
 from r2frame._verbs.compare import bind_comparison
-from r2frame._verbs.source import Source
-from r2frame._verbs.units import Units
 
 
 def _model_per_row(models: list[Estimates]) -> tuple[Estimates, Callable[[Array], list[str]]]:
@@ -24,7 +23,7 @@ def _model_per_row(models: list[Estimates]) -> tuple[Estimates, Callable[[Array]
 
 def plot_compare(source: Source, y: Any, *, ax: Any, **arguments: Any) -> Figure:
     canvas = Canvas(ax)
-    require_repeatable(source, "plot")
+    source.require_repeatable("plot")
     comparison, selection = bind_comparison(source, y, **arguments)
     query, level = comparison.query, comparison.confidence
     state = query.reduce(selection, comparison.layout)

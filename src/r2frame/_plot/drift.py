@@ -11,16 +11,15 @@ from matplotlib.lines import Line2D
 from r2frame._engine import Array
 from r2frame._plot.axis import bounded, scale, tidy
 from r2frame._plot.canvas import COLOURS, GREY, Canvas, group_labels, key_names, label
-from r2frame._verbs.check import require_repeatable
-from r2frame._verbs.distributions import t_quantile
+from r2frame._query.keys import Keys
+from r2frame._query.source import Source
+from r2frame._query.state import State
+from r2frame._statistics.distributions import t_quantile
+from r2frame._statistics.ratios import ERROR, ratio_layout, samples
+from r2frame._statistics.scores import deviation
+from r2frame._statistics.units import Units, unit_sums
 from r2frame._verbs.drift import REFERENCE, WORSE, Drift, bind_drift
-from r2frame._verbs.keys import Keys
-from r2frame._verbs.ratios import ERROR, ratio_layout, samples
 from r2frame._verbs.report import interval
-from r2frame._verbs.score import deviation
-from r2frame._verbs.source import Source
-from r2frame._verbs.state import State
-from r2frame._verbs.units import Units, unit_sums
 
 _MOST_GROUPS, _MOST_BARS = 5, 24
 _RING: dict[str, Any] = {
@@ -71,7 +70,7 @@ def _name_periods(axes: Axes, periods: Keys, count: int) -> None:
 def plot_drift(source: Source, y: Any, *, ax: Any, **arguments: Any) -> Figure:
     canvas = Canvas(ax)
     canvas.expect([2], "2: for R² and RMSE")
-    require_repeatable(source, "plot")
+    source.require_repeatable("plot")
     call, selection = bind_drift(source, y, **arguments)
     query, by = call.query, len(call.query.names["by"])
     sums = unit_sums(ERROR, deviation(1, False), bool(query.names["cluster"]))

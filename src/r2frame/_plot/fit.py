@@ -24,12 +24,11 @@ from r2frame._plot.canvas import (
     label,
 )
 from r2frame._plot.points import BASELINE, PANEL, PRED, SAMPLE, WEIGHT, Sampler, X, Y, time_zone
-from r2frame._verbs.arguments import counted
-from r2frame._verbs.binding import bind
-from r2frame._verbs.check import require_repeatable
-from r2frame._verbs.score import Scores, score_layout
-from r2frame._verbs.source import Source
-from r2frame._verbs.verdicts import CAUSES, DEFINED
+from r2frame._query.binding import bind
+from r2frame._query.source import Source
+from r2frame._query.text import counted
+from r2frame._statistics.scores import Scores, score_layout
+from r2frame._statistics.verdicts import CAUSES, DEFINED
 
 _MOST_GROUPS, _MOST_POINTS = 6, 1000
 _DENSITY = LinearSegmentedColormap.from_list("density", ["0.85", "0.1"])
@@ -109,7 +108,7 @@ def _heading(scores: Scores, group: int, r2: float, drawn: int) -> str:
 
 def plot_fit(source: Source, y: Any, *, x: Any, ax: Any, **arguments: Any) -> Figure:
     canvas = Canvas(ax)
-    require_repeatable(source, "plot")
+    source.require_repeatable("plot")
     query, selection = bind(source, y, **arguments)
     reader, rows = (query, selection) if x is None else bind(source, y, x=x, **arguments)
     if query.n_models > 1 or len(reader.names.get("x", ())) > 1:

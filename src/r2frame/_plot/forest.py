@@ -15,7 +15,7 @@ from matplotlib.typing import ColorType
 from r2frame._engine import Array
 from r2frame._plot.axis import bounded, count_rows, name_rows, scale
 from r2frame._plot.canvas import COLOURS, GREY, Canvas
-from r2frame._verbs.verdicts import CAUSES
+from r2frame._statistics.verdicts import CAUSES
 
 _MOST_ROWS, _MOST_MARKS = 30, 60
 _MOST_IN_ORDER = 400

@@ -7,10 +7,10 @@ import numpy as np
 import pyarrow as pa
 
 from r2frame._engine import Array, Grouping, to_floats
-from r2frame._verbs.binding import Query
-from r2frame._verbs.fit.matching import match
-from r2frame._verbs.keys import Keys
-from r2frame._verbs.source import Batch
+from r2frame._query.binding import Query
+from r2frame._query.keys import Keys
+from r2frame._query.matching import match
+from r2frame._query.source import Batch
 
 SAMPLE = 200_000
 PANEL, X, Y, PRED, BASELINE, WEIGHT = range(6)

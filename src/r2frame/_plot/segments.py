@@ -8,20 +8,19 @@ from matplotlib.figure import Figure
 
 from r2frame._plot.canvas import Canvas, baseline_note, group_labels, key_names, label
 from r2frame._plot.forest import Estimates, forest
-from r2frame._verbs.arguments import confidence_level
-from r2frame._verbs.binding import bind
-from r2frame._verbs.check import require_repeatable
+from r2frame._query.arguments import confidence_level
+from r2frame._query.binding import bind
+from r2frame._query.source import Source
+from r2frame._statistics.scores import Scores
+from r2frame._statistics.units import Units
 from r2frame._verbs.report import interval, report_layout
-from r2frame._verbs.score import Scores
-from r2frame._verbs.source import Source
-from r2frame._verbs.units import Units
 
 
 def plot_segments(
     source: Source, y: Any, *, confidence: Any, sort: Any, ax: Any, **arguments: Any
 ) -> Figure:
     level, canvas = confidence_level(confidence), Canvas(ax)
-    require_repeatable(source, "plot")
+    source.require_repeatable("plot")
     query, selection = bind(source, y, **arguments)
     if not query.names["by"]:
         raise TypeError("plot.segments needs by: the key whose groups to draw.")

@@ -10,9 +10,8 @@ from matplotlib.patches import Patch
 from r2frame._engine import Array
 from r2frame._plot.axis import bounded, count_rows, name_rows, tidy
 from r2frame._plot.canvas import DARK, GREY, ORANGE, Canvas, label
-from r2frame._verbs.check import require_repeatable
+from r2frame._query.source import Source
 from r2frame._verbs.slices.ranking import VERDICTS, bind_slicing
-from r2frame._verbs.source import Source
 
 _MOST_ROWS = 12
 _COLOURS = (ORANGE, "0.75", "0.75")
@@ -45,7 +44,7 @@ def _draw_bars(axes: Axes, values: Array, verdicts: Array, form: str, neutral: f
 def plot_slices(source: Source, y: Any, *, ax: Any, **arguments: Any) -> Figure:
     canvas = Canvas(ax)
     canvas.expect([2], "2: for the error ratios and the gains")
-    require_repeatable(source, "plot")
+    source.require_repeatable("plot")
     call, selection = bind_slicing(source, y, **arguments)
     found = call.columns(selection.reduce(call.reader.step, call.reader.merge))
     query, count = call.reader.query, len(found["n"])

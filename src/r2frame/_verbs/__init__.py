@@ -1,1 +1,1 @@
-"""Each verb's formulas, in numpy on the engine's states. Nothing here knows a host library."""
+"""A module or a folder for each verb. Nothing here knows a frame library."""

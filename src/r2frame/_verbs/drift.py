@@ -6,16 +6,17 @@ from typing import Any
 import numpy as np
 
 from r2frame._engine import Array, Layout, rounded
-from r2frame._verbs.arguments import confidence_level, one_of
-from r2frame._verbs.binding import Query, bind
-from r2frame._verbs.distributions import adjusted, t_quantile
-from r2frame._verbs.keys import Keys, as_text
-from r2frame._verbs.ratios import Ratio, ratio_layout, samples
-from r2frame._verbs.score import Scores
-from r2frame._verbs.source import Labels, Selection, Source, Table
-from r2frame._verbs.state import State
-from r2frame._verbs.tables import long_table
-from r2frame._verbs.verdicts import CAUSES, DEFINED, causes
+from r2frame._query.arguments import confidence_level, one_of
+from r2frame._query.binding import Query, bind
+from r2frame._query.keys import Keys
+from r2frame._query.source import Labels, Selection, Source, Table
+from r2frame._query.state import State
+from r2frame._query.tables import long_table
+from r2frame._query.text import as_text
+from r2frame._statistics.distributions import adjusted, t_quantile
+from r2frame._statistics.ratios import Ratio, ratio_layout, samples
+from r2frame._statistics.scores import Scores
+from r2frame._statistics.verdicts import CAUSES, DEFINED, causes
 
 VERDICTS = (*CAUSES, "no clear difference", "better", "worse", "reference", "no reference")
 UNCLEAR, BETTER, WORSE, REFERENCE, NO_REFERENCE = range(DEFINED, DEFINED + 5)

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from r2frame._engine import Array, Layout, Number, Precision, rounded, select, total
-from r2frame._verbs.binding import Query, bind
-from r2frame._verbs.score import Scores, Y, deviation, error, extended_layout, squares
-from r2frame._verbs.source import Batch, Source, Table
-from r2frame._verbs.state import State
-from r2frame._verbs.tables import long_table
-from r2frame._verbs.verdicts import ROUNDING
+from r2frame._query.binding import Query, bind
+from r2frame._query.source import Batch, Source, Table
+from r2frame._query.state import State
+from r2frame._query.tables import long_table
+from r2frame._statistics.scores import Scores, Y, deviation, error, extended_layout, squares
+from r2frame._statistics.verdicts import ROUNDING
 
 # The share of the squares that lies between groups, under which float64 means are too coarse for
 # `r2_between`: in groups of up to `_LARGE` rows, and in larger ones, whose errors average out.

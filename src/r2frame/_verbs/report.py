@@ -6,15 +6,23 @@ from typing import Any
 import numpy as np
 
 from r2frame._engine import Array, Layout, Number, centred, column, rounded, select, total
-from r2frame._verbs.arguments import confidence_level, whole_number
-from r2frame._verbs.binding import Query, bind
-from r2frame._verbs.distributions import t_quantile
-from r2frame._verbs.score import Scores, Y, absolutes, deviation, error, extended_layout, squares
-from r2frame._verbs.source import Source
-from r2frame._verbs.state import State
-from r2frame._verbs.totals import Described, tabulate
-from r2frame._verbs.units import Units, unit_sums
-from r2frame._verbs.verdicts import Bands, against_baseline
+from r2frame._query.arguments import confidence_level, whole_number
+from r2frame._query.binding import Query, bind
+from r2frame._query.source import Source
+from r2frame._query.state import State
+from r2frame._query.totals import Described, tabulate
+from r2frame._statistics.distributions import t_quantile
+from r2frame._statistics.scores import (
+    Scores,
+    Y,
+    absolutes,
+    deviation,
+    error,
+    extended_layout,
+    squares,
+)
+from r2frame._statistics.units import Units, unit_sums
+from r2frame._statistics.verdicts import Bands, against_baseline
 
 _FEWEST_UNITS = 3
 _NORMAL, _STRETCH = 2.5, 1.3

@@ -17,9 +17,10 @@ from r2frame._engine import (
     rolling_scores,
     sort_rows,
 )
-from r2frame._verbs.arguments import DAY, NANOSECONDS, Duration, nanoseconds, whole_number
-from r2frame._verbs.binding import Query, bind
-from r2frame._verbs.source import NEEDS_ROWS, Batch, Source
+from r2frame._query.arguments import whole_number
+from r2frame._query.binding import Query, bind
+from r2frame._query.source import NEEDS_ROWS, Batch, Source
+from r2frame._query.times import DAY, NANOSECONDS, Duration, nanoseconds
 from r2frame.errors import ColumnError
 
 _UNITS = NANOSECONDS | {"min": NANOSECONDS["m"], "d": DAY, "w": NANOSECONDS["W"]}

@@ -1,8 +1,6 @@
-"""`score`: R² = 1 - SSres / SStot. The other verbs build on `Scores`."""
+"""`score`: R² as a float, or as a frame with a row per group and prediction."""
 
 import warnings
-from collections.abc import Iterable
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -11,101 +9,16 @@ from r2frame._engine import (
     Array,
     ArrayKeys,
     Count,
-    Factor,
     Grouping,
-    Layout,
-    Number,
-    Sum,
-    Sums,
-    centred,
-    column,
-    rounded,
-    total,
 )
-from r2frame._verbs.arguments import counted
-from r2frame._verbs.binding import Query, bind
-from r2frame._verbs.source import Batch, Source
-from r2frame._verbs.state import State
-from r2frame._verbs.totals import Described, tabulate
-from r2frame._verbs.verdicts import CAUSES, causes
+from r2frame._query.binding import Query, bind
+from r2frame._query.source import Batch, Source
+from r2frame._query.state import State
+from r2frame._query.text import counted
+from r2frame._query.totals import Described, tabulate
+from r2frame._statistics.scores import Scores, score_layout
+from r2frame._statistics.verdicts import CAUSES
 from r2frame.errors import DataError, DroppedRowsWarning, UndefinedScoreWarning
-
-Y = column(0)
-
-
-@lru_cache(1024)
-def error(model: int) -> Factor:
-    """Models are columns 1 and on."""
-    return column(model) - Y
-
-
-def deviation(n_models: int, baseline: bool) -> Factor:
-    """What SStot sums the squares of. A baseline is the column after the models."""
-    return error(n_models + 1) if baseline else centred(Y)
-
-
-@lru_cache(1024)
-def squares(factor: Factor) -> Sum:
-    return total(factor, factor)
-
-
-def absolutes(factor: Factor) -> Sum:
-    return total(abs(factor))
-
-
-def extended_layout(
-    n_models: int, weighted: bool, baseline: bool, sums: Iterable[Sum], count_causes: bool = False
-) -> Layout:
-    """The sums of a score, and some others."""
-    errors = [squares(error(model)) for model in range(1, n_models + 1)]
-    own = [squares(deviation(n_models, baseline)), *errors, *sums]
-    return Layout(1 + n_models + baseline, weighted, own, count_causes)
-
-
-@lru_cache
-def score_layout(
-    n_models: int, weighted: bool, baseline: bool, count_causes: bool = False
-) -> Layout:
-    return extended_layout(n_models, weighted, baseline, [], count_causes)
-
-
-class Scores:
-    """Each model's R² in each group. Models count from 1, as their columns do."""
-
-    def __init__(self, query: Query, sums: Sums) -> None:
-        self.sums, self.models = sums, range(1, query.n_models + 1)
-        self.n, self.n_dropped = sums.n, sums.count()
-        self.too_few = self.n < query.min_n
-        self.deviation = deviation(query.n_models, query.has_baseline)
-        self.ss_tot: Number = sums[squares(self.deviation)]
-
-    def ss_res(self, model: int) -> Number:
-        return self.sums[squares(error(model))]
-
-    def finite(self, model: int) -> Array:
-        finite: Array = np.isfinite(self.ss_res(model)) & np.isfinite(self.ss_tot)
-        return finite
-
-    def cause(self, model: int) -> Array:
-        return causes(self.too_few, self.finite(model), self.ss_tot == 0)
-
-    def r2(self, model: int) -> Array:
-        r2: Array = 1 - rounded(self.ss_res(model) / self.ss_tot)
-        r2[self.too_few | ~self.finite(model) | (self.ss_tot == 0)] = np.nan
-        return r2
-
-    def known(self, values: Number, witness: Number) -> Array:
-        """Values that outlast an undefined score, but not an infinity in the rows of `witness`."""
-        return np.where((self.n > 0) & np.isfinite(witness), rounded(values), np.nan)
-
-    def rmse(self, model: int) -> Array:
-        return self.known(np.sqrt(self.ss_res(model) / self.sums.weight), self.ss_res(model))
-
-    def mae(self, model: int) -> Array:
-        return self.known(self.sums[absolutes(error(model))] / self.sums.weight, self.ss_res(model))
-
-    def columns(self, model: int) -> dict[str, Any]:
-        return {"r2": self.r2(model), "n": self.n, "n_dropped": self.n_dropped}
 
 
 def score_runs(query: Query, batch: Batch, lengths: Array) -> Array:

@@ -19,7 +19,7 @@ from r2frame._hosts.arrow.rows import (
     without_views,
 )
 from r2frame._hosts.messages import not_groupable, not_numbers
-from r2frame._verbs.source import Host, Labels, Table
+from r2frame._query.source import Host, Labels, Table
 
 _SINCE = ".cast(pa.int64()).cast(pa.duration('us')) or, in SQL, epoch(\"{1}\")"
 _REMEDIES = {

@@ -15,7 +15,7 @@ from r2frame._engine import (
     to_arrow,
 )
 from r2frame._hosts.arrow.rows import TEXT, decoded, is_missing, looked_up, to_numpy
-from r2frame._verbs.arguments import DAY, NANOSECONDS, SECOND, quotient
+from r2frame._query.times import DAY, NANOSECONDS, SECOND, quotient
 
 _INTERVAL = np.dtype([("months", np.int32), ("days", np.int32), ("nanoseconds", np.int64)])
 _EXACT_POWERS_OF_TEN = 22

@@ -12,7 +12,7 @@ from r2frame._hosts import is_a
 from r2frame._hosts.arrow.host import ARROW
 from r2frame._hosts.messages import absent, duplicated, not_a_name, not_numbers
 from r2frame._hosts.streams import Piece, Stream
-from r2frame._verbs.source import KEY_ROLES, Batch, Selection, Source
+from r2frame._query.source import KEY_ROLES, Batch, Selection, Source
 
 
 def _resolve(selectors: dict[str, list[Any]], schema: pa.Schema) -> dict[str, list[Any]]:

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from r2frame._hosts import is_a
-from r2frame._hosts.arrays import one_dimensional
+from r2frame._hosts.arrays.numbers import one_dimensional
 from r2frame._hosts.messages import absent, duplicated, not_a_name, unnamed
 from r2frame._hosts.pandas.buckets import as_times, buckets, fixed, unused
 from r2frame._hosts.pandas.host import PANDAS
-from r2frame._verbs.source import KEY_ROLES, Selection, Source, Table, not_repeatable
+from r2frame._query.source import KEY_ROLES, Selection, Source, Table, not_repeatable
 from r2frame.errors import DataError
 
 _VALUES = (pd.Series, np.ndarray, pd.Index, pd.api.extensions.ExtensionArray)

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from r2frame._hosts.arrays import one_dimensional
+from r2frame._hosts.arrays.numbers import one_dimensional
 from r2frame._hosts.messages import absent, not_a_name, unnamed
 from r2frame._hosts.polars.host import POLARS
-from r2frame._verbs.source import Selection, Source, not_repeatable
+from r2frame._query.source import Selection, Source, not_repeatable
 from r2frame.errors import ColumnError
 
 _TIME_TYPES = {"M8[D]", *(f"{kind}8[{unit}]" for kind in "Mm" for unit in ("ms", "us", "ns"))}

@@ -11,7 +11,7 @@ from r2frame._engine import Array, Column, from_arrow, from_numpy, to_arrow
 from r2frame._hosts.arrow.host import ARROW, result_column
 from r2frame._hosts.arrow.numbers import days_column, numeric_column
 from r2frame._hosts.messages import not_groupable, not_numbers
-from r2frame._verbs.source import Host, Labels, Table
+from r2frame._query.source import Host, Labels, Table
 
 _BEYOND_ARROW = (pl.Int128, pl.UInt128)
 _REMEDIES = {

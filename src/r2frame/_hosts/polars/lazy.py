@@ -10,7 +10,7 @@ import polars as pl
 from r2frame._hosts.polars.frames import PolarsSelectors, expand, output_names
 from r2frame._hosts.polars.host import POLARS
 from r2frame._hosts.streams import Piece, Stream
-from r2frame._verbs.source import Batch, Selection, State, Table
+from r2frame._query.source import Batch, Selection, StateT, Table
 
 _CHUNK_ROWS = 1 << 18
 _CALLS_FROM_POOL = pl.__version__.startswith("1.")
@@ -28,9 +28,9 @@ def _read(plan: pl.LazyFrame) -> Iterable[pl.DataFrame]:
 class _LazyStream(Stream):
     def frame(
         self,
-        step: Callable[[Batch], State],
-        merge: Callable[[Sequence[State]], State],
-        finish: Callable[[State], Table],
+        step: Callable[[Batch], StateT],
+        merge: Callable[[Sequence[StateT]], StateT],
+        finish: Callable[[StateT], Table],
     ) -> pl.LazyFrame:
         schema = POLARS.frame(finish(step(self.sample))).schema
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from r2frame._engine import Array, offsets
-from r2frame._verbs.keys import Keys
-from r2frame._verbs.source import Labels
+from r2frame._query.keys import Keys
+from r2frame._query.source import Labels
 from r2frame.errors import ColumnError
 
 MAX_TERMS = 1024

@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from r2frame._engine import Array
-from r2frame._verbs.distributions import f_p_value
+from r2frame._query.source import Labels
+from r2frame._statistics.distributions import f_p_value
+from r2frame._statistics.verdicts import DEFINED
 from r2frame._verbs.fit import covariance
 from r2frame._verbs.fit.models import Models
-from r2frame._verbs.source import Labels
-from r2frame._verbs.verdicts import DEFINED
 
 _MOST_SHARED = 12
 _FLOATS_AT_ONCE = 1 << 18

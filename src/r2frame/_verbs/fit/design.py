@@ -26,10 +26,10 @@ from r2frame._engine import (
     total,
     without_rows,
 )
-from r2frame._verbs.binding import Query
+from r2frame._query.binding import Query
+from r2frame._query.source import Batch
+from r2frame._query.state import Margins, State
 from r2frame._verbs.fit.coding import Coding, Terms
-from r2frame._verbs.source import Batch
-from r2frame._verbs.state import Margins, State
 
 _GLANCE = 1 << 15
 """Rows in which to look for too many levels before reading a large batch."""

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 
 from r2frame._engine import Array, Grouping, Precision, Solution, refine, solve
-from r2frame._verbs.arguments import as_list, one_of
-from r2frame._verbs.binding import bind, keys_of
+from r2frame._query.arguments import as_list, one_of
+from r2frame._query.binding import bind, keys_of
+from r2frame._query.source import Batch, Selection, Source
+from r2frame._query.state import Margins
 from r2frame._verbs.fit.coding import Terms, split_predictors
 from r2frame._verbs.fit.design import Design
 from r2frame._verbs.fit.models import Models
 from r2frame._verbs.fit.second_pass import second_pass
-from r2frame._verbs.source import Batch, Selection, Source
-from r2frame._verbs.state import Margins
 
 
 def _settled(design: Design, margins: Margins) -> Margins:
@@ -68,11 +68,8 @@ def fit(source: Source, y: Any, *, intercept: Any, errors: Any, **arguments: Any
     query, selection = bind(source, y, **arguments)
     errors = "clustered" if query.names["cluster"] else errors
     option = "cluster" if errors == "clustered" else f"errors={errors!r}"
-    if errors != "classical" and not source.repeatable:
-        raise TypeError(
-            f"{option} needs a second pass over the rows, and this stream can be read only once. "
-            "Pass a Dataset, or read the stream into a Table first."
-        )
+    if errors != "classical":
+        source.require_repeatable(option, "a second pass over the rows")
     predictors = query.names["x"]
     text = [at for at, series in enumerate(selection.sample["x"]) if query.host.is_text(series)]
     query = replace(query, names=split_predictors(query.names, text))

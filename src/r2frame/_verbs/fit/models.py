@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from r2frame._engine import Array, Column, Grouping, Solution, from_numpy
-from r2frame._verbs.binding import Query
+from r2frame._query.binding import Query
+from r2frame._query.keys import Keys
+from r2frame._query.matching import match
+from r2frame._query.source import Batch
+from r2frame._statistics.verdicts import causes
 from r2frame._verbs.fit.coding import Terms
-from r2frame._verbs.fit.matching import match
-from r2frame._verbs.keys import Keys
-from r2frame._verbs.source import Batch
-from r2frame._verbs.verdicts import causes
 
 _SAME_ROWS = 1e-6
 """How far SSres may be, as a share of SStot, from that of the same rows read again."""

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from r2frame._engine import Array
-from r2frame._verbs.arguments import counted
+from r2frame._query.text import counted
 from r2frame._verbs.fit.models import Models
 
 _MANY_LEVELS = 10

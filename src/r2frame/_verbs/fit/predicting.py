@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from r2frame._engine import Array, Grouping, Output, Projector, constant, to_floats
-from r2frame._verbs.binding import Query
-from r2frame._verbs.distributions import t_quantile
+from r2frame._query.binding import Query
+from r2frame._query.source import Source, Table
+from r2frame._statistics.distributions import t_quantile
 from r2frame._verbs.fit import covariance
 from r2frame._verbs.fit.coding import split_predictors
 from r2frame._verbs.fit.models import Models
-from r2frame._verbs.source import Source, Table
 from r2frame.errors import DataError
 
 

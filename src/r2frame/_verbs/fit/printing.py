@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from r2frame._engine import Array
-from r2frame._verbs.arguments import counted
+from r2frame._query.source import Labels
+from r2frame._query.text import counted, printable
 from r2frame._verbs.fit import notes
 from r2frame._verbs.fit.models import Models
 from r2frame._verbs.fit.statistics import coefficients, summary
-from r2frame._verbs.source import Labels
 
 _MOST_GROUPS, _MOST_TERMS, _WIDEST = 10, 40, 40
 
@@ -20,7 +20,7 @@ def _cell(value: Any) -> str:
         return f"{value:,}"
     if isinstance(value, np.floating):
         return "-" if np.isnan(value) else f"{value:.4g}"
-    text = "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(value))
+    text = printable(value)
     return text if len(text) <= _WIDEST else text[: _WIDEST - 1] + "…"
 
 

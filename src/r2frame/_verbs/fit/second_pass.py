@@ -20,11 +20,11 @@ from r2frame._engine import (
     scan,
     total,
 )
-from r2frame._verbs.binding import Query
+from r2frame._query.binding import Query
+from r2frame._query.source import Batch, Selection
+from r2frame._query.state import State
 from r2frame._verbs.fit.coding import split_predictors
 from r2frame._verbs.fit.models import Models
-from r2frame._verbs.source import Batch, Selection
-from r2frame._verbs.state import State
 from r2frame.errors import DataError
 
 _OUTPUTS = {

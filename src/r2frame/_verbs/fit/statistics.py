@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from r2frame._engine import Array
-from r2frame._verbs.distributions import f_p_value, t_p_value, t_quantile
+from r2frame._query.source import Labels
+from r2frame._statistics.distributions import f_p_value, t_p_value, t_quantile
+from r2frame._statistics.verdicts import DEFINED, Bands
 from r2frame._verbs.fit import covariance
 from r2frame._verbs.fit.models import Models
-from r2frame._verbs.source import Labels
-from r2frame._verbs.verdicts import DEFINED, Bands
 
 
 def _f_stat(models: Models, df_model: Array) -> Array:

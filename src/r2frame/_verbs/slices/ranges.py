@@ -25,8 +25,9 @@ from r2frame._engine import (
     scan,
     to_floats,
 )
-from r2frame._verbs.keys import MISSING, Keys, as_text
-from r2frame._verbs.source import Host, Series
+from r2frame._query.keys import Keys
+from r2frame._query.source import Host, Series
+from r2frame._query.text import MISSING, as_text
 from r2frame.errors import ColumnError
 
 _MOST_LISTED, _MOST_BUCKETS = 20, 1 << 13

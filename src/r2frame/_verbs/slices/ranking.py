@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 
 from r2frame._engine import Array, rounded, select
-from r2frame._verbs.arguments import confidence_level, whole_number
-from r2frame._verbs.binding import bind
-from r2frame._verbs.distributions import adjusted
-from r2frame._verbs.ratios import Sample
-from r2frame._verbs.score import Scores
+from r2frame._query.arguments import confidence_level, whole_number
+from r2frame._query.binding import bind
+from r2frame._query.source import Labels, Selection, Source
+from r2frame._query.state import Margins, State
+from r2frame._statistics.distributions import adjusted
+from r2frame._statistics.ratios import Sample
+from r2frame._statistics.scores import Scores
 from r2frame._verbs.slices.reading import ERRORS, Reader, find_ranges
 from r2frame._verbs.slices.rest import against_the_rest
-from r2frame._verbs.source import Labels, Selection, Source
-from r2frame._verbs.state import Margins, State
 
 VERDICTS = ("worse", "no clear difference", "infinite values")
 WORSE, UNCLEAR, INFINITE = range(3)

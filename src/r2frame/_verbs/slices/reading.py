@@ -9,14 +9,13 @@ from itertools import combinations
 import numpy as np
 
 from r2frame._engine import Grouping, Layout, total
-from r2frame._verbs.binding import Query
-from r2frame._verbs.check import require_repeatable
-from r2frame._verbs.keys import Keys
-from r2frame._verbs.ratios import ratio_layout
-from r2frame._verbs.score import error
+from r2frame._query.binding import Query
+from r2frame._query.keys import Keys
+from r2frame._query.source import Batch, Selection, Source
+from r2frame._query.state import Margins, State
+from r2frame._statistics.ratios import ratio_layout
+from r2frame._statistics.scores import error
 from r2frame._verbs.slices.ranges import Histogram, Ranges, ordered_type
-from r2frame._verbs.source import Batch, Selection, Source
-from r2frame._verbs.state import Margins, State
 from r2frame.errors import ColumnError
 
 ERRORS = total(error(1))
@@ -43,7 +42,7 @@ def find_ranges(source: Source, query: Query, rows: Selection, bins: int) -> lis
     ordered = [name for name, series in columns if ordered_type(query.host, series) is not None]
     if not ordered:
         return [None] * len(query.names["over"])
-    require_repeatable(source, f"To find the ranges of {ordered[0]!r}, slices")
+    source.require_repeatable(f"To find the ranges of {ordered[0]!r}, slices")
     histograms = rows.reduce(partial(_histograms, query), _merged)
     return [own.ranges(bins) if own else None for own in histograms]
 

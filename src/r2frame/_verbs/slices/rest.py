@@ -7,8 +7,8 @@ the error or weight, so for such a slice they are added up again without it.
 import numpy as np
 
 from r2frame._engine import Array, Number, Sums, rounded, select
-from r2frame._verbs.ratios import ERROR, PRODUCTS, WEIGHT, Ratio, Sample, samples
-from r2frame._verbs.state import State
+from r2frame._query.state import State
+from r2frame._statistics.ratios import ERROR, PRODUCTS, WEIGHT, Ratio, Sample, samples
 
 
 def _others(values: Number, counted: Array) -> Number:

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from r2frame._engine import Array, Count, Factor, Grouping, Sum, centred, column, total
-from r2frame._verbs.binding import Query
-from r2frame._verbs.compare import gain_sum
-from r2frame._verbs.keys import Keys
-from r2frame._verbs.score import Y, absolutes, deviation, error, squares
-from r2frame._verbs.source import Host, Series
+from r2frame._query.binding import Query
+from r2frame._query.keys import Keys
+from r2frame._query.source import Host, Series
+from r2frame._statistics.paired import gain_sum
+from r2frame._statistics.scores import Y, absolutes, deviation, error, squares
 from r2frame.errors import DataError
 
 VERSION = 1

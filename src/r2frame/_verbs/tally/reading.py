@@ -18,7 +18,7 @@ from r2frame._engine import (
     merge,
     promote,
 )
-from r2frame._verbs.compare import gain_sum
+from r2frame._statistics.paired import gain_sum
 from r2frame._verbs.tally.format import COUNTS, catalog, damaged
 
 _ROW_COST = 140

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from r2frame._engine import Array, Layout, Number, Precision, Sums, centred, rounded, total
-from r2frame._verbs.binding import Query, bind
-from r2frame._verbs.source import Labels, Source, Table
-from r2frame._verbs.state import State
-from r2frame._verbs.tables import keyed
+from r2frame._query.binding import Query, bind
+from r2frame._query.source import Labels, Source, Table
+from r2frame._query.state import State
+from r2frame._query.tables import keyed
 from r2frame._verbs.tally.format import COUNTS, HEADER, Catalog, catalog, contents, header, numbered
 
 _PLAIN = 200

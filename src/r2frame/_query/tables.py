@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from r2frame._engine import Array
-from r2frame._verbs.binding import Query
-from r2frame._verbs.keys import Keys
-from r2frame._verbs.source import Labels, Table
+from r2frame._query.binding import Query
+from r2frame._query.keys import Keys
+from r2frame._query.source import Labels, Table
 from r2frame.errors import ColumnError
 
 

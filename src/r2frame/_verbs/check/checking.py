@@ -6,17 +6,18 @@ from typing import Any
 import numpy as np
 
 from r2frame._engine import Array, Count, Sums
-from r2frame._verbs.arguments import confidence_level, counted, number, whole_number
-from r2frame._verbs.binding import Query, bind
-from r2frame._verbs.compare import paired_layout
-from r2frame._verbs.keys import Keys
-from r2frame._verbs.score import Scores, score_layout
-from r2frame._verbs.shortfall import shortfall
-from r2frame._verbs.source import Labels, Source, Table
-from r2frame._verbs.state import State
-from r2frame._verbs.tables import keyed
-from r2frame._verbs.units import Units
-from r2frame._verbs.verdicts import CAUSES, DEFINED
+from r2frame._query.arguments import confidence_level, number, whole_number
+from r2frame._query.binding import Query, bind
+from r2frame._query.keys import Keys
+from r2frame._query.source import Labels, Source, Table
+from r2frame._query.state import State
+from r2frame._query.tables import keyed
+from r2frame._query.text import counted
+from r2frame._statistics.paired import paired_layout
+from r2frame._statistics.scores import Scores, score_layout
+from r2frame._statistics.units import Units
+from r2frame._statistics.verdicts import CAUSES, DEFINED
+from r2frame._verbs.check.shortfall import shortfall
 from r2frame.errors import CheckError
 
 _SHOWN = 10
@@ -31,14 +32,6 @@ _REASONS = (
     *CAUSES,
     *(" and ".join(text for bit, text in _FAULTS.items() if bit & bits) for bits in range(16)),
 )
-
-
-def require_repeatable(source: Source, verb: str) -> None:
-    if not source.repeatable:
-        raise TypeError(
-            f"{verb} needs a source that can be read again, and this stream can be read only "
-            "once. Pass a Dataset, or read the stream into a Table first."
-        )
 
 
 def describe_keys(keys: Keys, rows: Array) -> list[str]:
@@ -201,7 +194,7 @@ def check(
         number("margin", margin, 0),
         confidence_level(confidence),
     )
-    require_repeatable(source, "check")
+    source.require_repeatable("check")
     if not_worse_than is None:
         query, selection = bind(source, y, **arguments)
         layout = score_layout(query.n_models, query.weighted, query.has_baseline, True)

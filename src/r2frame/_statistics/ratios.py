@@ -9,12 +9,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from r2frame._engine import Array, Layout, Number, Sum, rounded, total
-from r2frame._verbs.binding import Query
-from r2frame._verbs.distributions import t_p_value
-from r2frame._verbs.score import error, extended_layout, squares
-from r2frame._verbs.state import State
-from r2frame._verbs.units import by_row
-from r2frame._verbs.verdicts import ROUNDING
+from r2frame._query.binding import Query
+from r2frame._query.state import State
+from r2frame._statistics.distributions import t_p_value
+from r2frame._statistics.scores import error, extended_layout, squares
+from r2frame._statistics.units import by_row
+from r2frame._statistics.verdicts import ROUNDING
 
 ERROR, WEIGHT = squares(error(1)), total()
 PRODUCTS = (by_row(ERROR, ERROR), by_row(ERROR, WEIGHT), by_row(WEIGHT, WEIGHT))

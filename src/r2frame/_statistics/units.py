@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from r2frame._engine import Array, Factor, Number, Sum, rounded, select, total
-from r2frame._verbs.binding import Query
-from r2frame._verbs.score import Scores, Y, squares
-from r2frame._verbs.state import State
+from r2frame._query.binding import Query
+from r2frame._query.state import State
+from r2frame._statistics.scores import Scores, Y, squares
 
 
 class Shares(NamedTuple):

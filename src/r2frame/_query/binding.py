@@ -8,17 +8,11 @@ from typing import Any
 import numpy as np
 
 from r2frame._engine import Array, Column, Grouping, Layout, Precision, census, constant, scan
-from r2frame._verbs.arguments import (
-    as_list,
-    counted,
-    fixed_baseline,
-    model_selectors,
-    one_of,
-    whole_number,
-)
-from r2frame._verbs.keys import Keys
-from r2frame._verbs.source import Batch, Host, Selection, Source, Table
-from r2frame._verbs.state import State
+from r2frame._query.arguments import as_list, fixed_baseline, model_selectors, one_of, whole_number
+from r2frame._query.keys import Keys
+from r2frame._query.source import Batch, Host, Selection, Source, Table
+from r2frame._query.state import State
+from r2frame._query.text import counted
 from r2frame.errors import DataError
 
 _VALUES = ("y", "pred", "not_worse_than", "x", "baseline", "weights")

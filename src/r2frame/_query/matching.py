@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 
 from r2frame._engine import Array, Column, sort_rows
-from r2frame._verbs.keys import Keys
-from r2frame._verbs.source import Host, Series
+from r2frame._query.keys import Keys
+from r2frame._query.source import Host, Series
 from r2frame.errors import ColumnError
 
 

@@ -2,42 +2,18 @@
 
 import math
 from collections.abc import Callable, Sequence
-from datetime import timedelta
 from decimal import Decimal
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
-SECOND = 10**9
-DAY = 86_400 * SECOND
-NANOSECONDS = {"ns": 1, "us": 10**3, "ms": 10**6, "s": SECOND, "m": 60 * SECOND}
-NANOSECONDS |= {"h": 3600 * SECOND, "D": DAY, "W": 7 * DAY}
-"""In each unit of fixed length, as numpy and Arrow name them."""
-
-Duration = timedelta | np.timedelta64
+from r2frame._query.times import Duration, seconds
 
 
 def is_number(value: object) -> bool:
     # numpy counts its durations among the integers.
     return isinstance(value, Real | Decimal) and not isinstance(value, bool | np.timedelta64)
-
-
-def nanoseconds(name: object, duration: Duration) -> int:
-    if isinstance(duration, timedelta):
-        whole = (duration.days * 86_400 + duration.seconds) * 10**6 + duration.microseconds
-        return whole * 1000 + getattr(duration, "nanoseconds", 0)  # a pandas Timedelta has them
-    unit, multiple = np.datetime_data(duration.dtype)
-    if unit not in NANOSECONDS or np.isnat(duration):
-        raise ValueError(f"{name} must be in a unit from nanoseconds to weeks, not {duration!r}.")
-    return int(duration.astype(np.int64)) * multiple * NANOSECONDS[unit]
-
-
-def quotient(ticks: Any, per_unit: int) -> Any:
-    """ticks / per_unit for integers or their arrays, to the same bits however fine the ticks."""
-    size = abs(ticks)
-    whole = size // per_unit
-    return np.copysign(whole + (size - whole * per_unit) / per_unit, ticks * 1.0)
 
 
 def as_list(selectors: Any) -> list[Any]:
@@ -83,7 +59,7 @@ def fixed_baseline(baseline: Any) -> float | None:
     if baseline is None:
         return None
     if isinstance(baseline, Duration):
-        return float(quotient(nanoseconds("baseline", baseline), SECOND))
+        return seconds("baseline", baseline)
     if not is_number(baseline):
         return None
     if not math.isfinite(_as_float(baseline)):
@@ -101,7 +77,3 @@ def confidence_level(value: Any) -> float:
 def one_of(name: str, value: Any, options: Sequence[str | None]) -> None:
     if not (value is None or isinstance(value, str)) or value not in options:
         raise ValueError(f"{name} must be {' or '.join(map(repr, options))}, not {value!r}.")
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from r2frame._engine import Array, Segments, Sums, merge
-from r2frame._verbs.keys import Keys
+from r2frame._query.keys import Keys
 
 
 @dataclass(slots=True)

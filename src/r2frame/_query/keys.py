@@ -2,22 +2,12 @@
 
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from datetime import datetime
-from typing import Any
 
 import numpy as np
 
 from r2frame._engine import Array, Column, Segments, sort_rows
-from r2frame._verbs.source import Host, Series
-
-MISSING = "(missing)"
-
-
-def as_text(value: Any) -> str:
-    """A key for people to read: times on their own clock, and midnights as days."""
-    if isinstance(value, datetime):
-        return str(value.replace(tzinfo=None)).removesuffix(" 00:00:00")
-    return str(value)
+from r2frame._query.source import Host, Series
+from r2frame._query.text import MISSING, as_text
 
 
 @dataclass(slots=True)

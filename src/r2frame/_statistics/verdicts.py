@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from r2frame._engine import Array
-from r2frame._verbs.arguments import number
-from r2frame._verbs.source import Labels
+from r2frame._query.arguments import number
+from r2frame._query.source import Labels
 
 CAUSES = ("too few rows", "infinite values", "constant target")
 CONSTANT, DEFINED = len(CAUSES) - 1, len(CAUSES)

@@ -16,7 +16,7 @@ Batch = dict[str, list[Series]]
 """Some rows of the columns that each argument selects."""
 Table = list[tuple[Hashable, Any]]
 """Named result columns: host series, `Labels`, or arrays with NaN or a mask where undefined."""
-State = TypeVar("State", bound=Sized)
+StateT = TypeVar("StateT", bound=Sized)
 NEEDS_ROWS = "This call needs the rows, and a tally holds only their sums. Make it on the rows."
 
 KEY_ROLES = ("by", "period", "over", "cluster", "order_by")
@@ -116,16 +116,16 @@ class Selection:
             )
 
     def reduce(
-        self, step: Callable[[Batch], State], merge: Callable[[Sequence[State]], State]
-    ) -> State:
+        self, step: Callable[[Batch], StateT], merge: Callable[[Sequence[StateT]], StateT]
+    ) -> StateT:
         """Read all rows now."""
         return step(self.sample)
 
     def frame(
         self,
-        step: Callable[[Batch], State],
-        merge: Callable[[Sequence[State]], State],
-        finish: Callable[[State], Table],
+        step: Callable[[Batch], StateT],
+        merge: Callable[[Sequence[StateT]], StateT],
+        finish: Callable[[StateT], Table],
     ) -> Any:
         """The result as a frame, which is lazy if the source is."""
         return self.host.frame(finish(self.reduce(step, merge)))
@@ -154,6 +154,13 @@ class Source(ABC):
     def group_keys(self) -> list[Any] | None:
         """The selectors that a groupby fills in as `by`."""
         return None
+
+    def require_repeatable(self, who: str, needs: str = "a source that can be read again") -> None:
+        if not self.repeatable:
+            raise TypeError(
+                f"{who} needs {needs}, and this stream can be read only once. "
+                "Pass a Dataset, or read the stream into a Table first."
+            )
 
     def column_names(self) -> list[Hashable]:
         return list(self.original.columns)

@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from r2frame._engine import Array, Segments, Sums, merge, rounded
-from r2frame._verbs.binding import Query
-from r2frame._verbs.compare import gains, paired_p_value
-from r2frame._verbs.distributions import adjusted
-from r2frame._verbs.state import State
-from r2frame._verbs.units import Units
+from r2frame._query.binding import Query
+from r2frame._query.state import State
+from r2frame._statistics.distributions import adjusted
+from r2frame._statistics.paired import gains, paired_p_value
+from r2frame._statistics.units import Units
 
 
 class Shortfall(NamedTuple):

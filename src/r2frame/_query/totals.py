@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from r2frame._engine import Array
-from r2frame._verbs.binding import Query
-from r2frame._verbs.keys import Keys
-from r2frame._verbs.source import Table
-from r2frame._verbs.state import State
-from r2frame._verbs.tables import joined, long_table
+from r2frame._query.binding import Query
+from r2frame._query.keys import Keys
+from r2frame._query.source import Table
+from r2frame._query.state import State
+from r2frame._query.tables import joined, long_table
 
 Described = tuple[Keys, Sequence[dict[str, Any]]]
 """The groups of a state, and each model's columns for them."""

@@ -1,0 +1,1 @@
+"""Lists, arrays and series outside any frame."""

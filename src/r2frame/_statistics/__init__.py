@@ -1,0 +1,1 @@
+"""The formulas that several verbs share, in numpy on the sums of a state."""

@@ -1,0 +1,46 @@
+"""One model's gain over another on the same rows, and its paired t test."""
+
+from functools import lru_cache
+
+import numpy as np
+
+from r2frame._engine import Array, Layout, Number, Sum, column, rounded, total
+from r2frame._query.binding import Query
+from r2frame._statistics.distributions import t_p_value
+from r2frame._statistics.scores import absolutes, deviation, error, extended_layout
+from r2frame._statistics.units import Shares, Units, unit_sums
+
+
+def gain_sum(reference: int, model: int) -> Sum:
+    """The fall in squared error, as (a - b)(a + b), which is exact for near-equal models."""
+    return total((column(reference) - column(model)) * (error(reference) + error(model)))
+
+
+@lru_cache
+def _layout(
+    n_models: int, weighted: bool, baseline: bool, clustered: bool, reference: int, causes: bool
+) -> Layout:
+    amounts = [gain_sum(reference, model) for model in range(1, n_models + 1) if model != reference]
+    sums = [
+        own for gain in amounts for own in unit_sums(gain, deviation(n_models, baseline), clustered)
+    ]
+    sums += [absolutes(error(model)) for model in range(1, n_models + 1)]
+    return extended_layout(n_models, weighted, baseline, sums, causes)
+
+
+def paired_layout(query: Query, reference: int, count_causes: bool = False) -> Layout:
+    options = query.weighted, query.has_baseline, bool(query.names["cluster"])
+    return _layout(query.n_models, *options, reference, count_causes)
+
+
+def gains(units: Units, reference: int, model: int) -> tuple[Number, Array, Shares]:
+    """A scale, and in multiples of it a model's gain over the reference and the units' shares."""
+    scores, amount = units.scores, gain_sum(reference, model)
+    scale = units.size(amount, scores.ss_res(model) + scores.ss_res(reference))
+    return scale, rounded(scores.sums[amount] / scale), units.shares(amount, scale)
+
+
+def paired_p_value(gain: Array, squares: Array, count: Array) -> Array:
+    """The two-sided t test of some units' amounts, from their sum and the sum of their squares."""
+    spread = np.maximum(squares - gain**2 / count, 0) * count / (count - 1)
+    return t_p_value(np.where(gain == 0, 0.0, gain / np.sqrt(spread)), count - 1.0)

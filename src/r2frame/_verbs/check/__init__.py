@@ -1,0 +1,1 @@
+"""`check`: a gate that passes only if every judged group is known to be good enough."""
