@@ -14,7 +14,7 @@ import r2frame
 
 ROOT = Path(__file__).parents[1]
 DOCS = ROOT / "docs"
-PAGES = [ROOT / "README.md", *sorted(DOCS.glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted(DOCS.rglob("*.md"))]
 TEXTS = {page: page.read_text(encoding="utf-8") for page in PAGES}
 CLASSES = [r2frame.R2, r2frame.R2Expr, r2frame.Fit, r2frame.Plot]
 METHODS = {
@@ -68,8 +68,15 @@ def test_links(page):
             assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
 
 
+def test_the_readme_lists_every_page():
+    linked = {ROOT / path for path in re.findall(r"\]\((docs/.*?\.md)\)", TEXTS[PAGES[0]])}
+    assert linked == set(PAGES[1:])
+
+
 def test_the_reference_names_every_argument_and_column():
-    words = set(re.findall(r"\w+", " ".join(re.findall(r"`(.+?)`", TEXTS[DOCS / "reference.md"]))))
+    pages = [DOCS / "reference.md", *(DOCS / "reference").glob("*.md")]
+    quoted = re.findall(r"`(.+?)`", "\n".join(TEXTS[page] for page in pages))
+    words = set(re.findall(r"\w+", " ".join(quoted)))
     functions = [member for member in PUBLIC.values() if inspect.isfunction(member)]
     arguments = {name for function in functions for name in inspect.signature(function).parameters}
     df = pl.DataFrame({"y": [1, 2, 4, 7], "pred": [2, 2, 2, 5], "x": [1, 2, 3, 7]})

@@ -62,7 +62,7 @@ def with_polars(csv: bytes) -> None:
 
 if __name__ == "__main__":
     data = flights_csv()
-    print("== pandas ==  (the first run compiles for a while; later runs do not)\n", flush=True)
+    print("== pandas ==\n")
     with_pandas(data)
     print("\n== polars ==\n")
     with_polars(data)

@@ -50,7 +50,7 @@ def test_a_version_1_file(source, baseline):
 
 
 def test_the_reference_lists_every_column():
-    page = (HERE.parents[1] / "docs" / "reference.md").read_text(encoding="utf-8")
+    page = (HERE.parents[1] / "docs/reference/tally.md").read_text(encoding="utf-8")
     for name in ROWS.r2.tally("y", ["a", "b"]).columns:
         assert f"`{name.replace('_2', '_1').replace('gain_1_1', 'gain_1_2')}`" in page
 
