@@ -40,7 +40,7 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> object:
-        # numba and pyarrow take most of a second to import, so they wait for the first use.
+        # numpy, pyarrow and llvmlite are slow to import, so they wait for the first use.
         if name not in __all__:
             raise AttributeError(f"module 'r2frame' has no attribute {name!r}")
         value = globals()[name] = getattr(import_module("r2frame._api"), name)

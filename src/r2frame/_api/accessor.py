@@ -6,9 +6,10 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping
-from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, Unpack, overload
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, Unpack, cast, overload
 
 from r2frame._api import hints
+from r2frame._api.forwarding import forwarded
 from r2frame._api.hints import Adjust, Column, Columns, Constant, Missing, Predictions, Window
 from r2frame._api.linear_fit import Fit
 from r2frame._api.plot import Plot
@@ -139,17 +140,7 @@ class R2(Generic[FrameT]):
         0  a  0.786  3          0
         1  b  0.722  3          0
         """
-        return score(
-            self._source,
-            y,
-            pred=pred,
-            by=by,
-            weights=weights,
-            baseline=baseline,
-            missing=missing,
-            min_n=min_n,
-            totals=totals,
-        )
+        return score(**forwarded(locals()))
 
     def report(
         self,
@@ -188,22 +179,7 @@ class R2(Generic[FrameT]):
         0  a  0.79 -0.33        0.11    good
         1  b  0.72 -0.33        0.22    good
         """
-        frame: FrameT = report(
-            self._source,
-            y,
-            pred=pred,
-            by=by,
-            weights=weights,
-            baseline=baseline,
-            missing=missing,
-            min_n=min_n,
-            n_features=n_features,
-            cluster=cluster,
-            confidence=confidence,
-            bands=bands,
-            totals=totals,
-        )
-        return frame
+        return cast(FrameT, report(**forwarded(locals())))
 
     def pooled(
         self,
@@ -228,17 +204,7 @@ class R2(Generic[FrameT]):
              r2  r2_within  r2_between
         0  0.96        0.0         1.0
         """
-        frame: FrameT = pooled(
-            self._source,
-            y,
-            pred=pred,
-            by=by,
-            weights=weights,
-            baseline=baseline,
-            missing=missing,
-            min_n=min_n,
-        )
-        return frame
+        return cast(FrameT, pooled(**forwarded(locals())))
 
     def compare(
         self,
@@ -276,22 +242,7 @@ class R2(Generic[FrameT]):
         0        old   0.00            reference
         1        new   0.38  no clear difference
         """
-        frame: FrameT = compare(
-            self._source,
-            y,
-            pred=preds,
-            by=by,
-            weights=weights,
-            baseline=baseline,
-            missing=missing,
-            min_n=min_n,
-            reference=reference,
-            cluster=cluster,
-            confidence=confidence,
-            adjust=adjust,
-            totals=totals,
-        )
-        return frame
+        return cast(FrameT, compare(**forwarded(locals())))
 
     def check(
         self,
@@ -336,24 +287,7 @@ class R2(Generic[FrameT]):
         Traceback (most recent call last):
         r2frame.errors.CheckError: R² check of 'p' against 'y' failed in 1 of 2 groups...
         """
-        frame: FrameT = check(
-            self._source,
-            y,
-            pred=pred,
-            at_least=at_least,
-            not_worse_than=not_worse_than,
-            margin=margin,
-            cluster=cluster,
-            confidence=confidence,
-            by=by,
-            weights=weights,
-            baseline=baseline,
-            missing=missing,
-            min_n=min_n,
-            max_missing=max_missing,
-            skip_below=skip_below,
-        )
-        return frame
+        return cast(FrameT, check(**forwarded(locals())))
 
     def slices(
         self,
@@ -390,20 +324,7 @@ class R2(Generic[FrameT]):
         0     b         9.00                worse
         1     a         0.11  no clear difference
         """
-        frame: FrameT = slices(
-            self._source,
-            y,
-            pred=pred,
-            over=over,
-            depth=depth,
-            bins=bins,
-            weights=weights,
-            missing=missing,
-            min_n=min_n,
-            cluster=cluster,
-            confidence=confidence,
-        )
-        return frame
+        return cast(FrameT, slices(**forwarded(locals())))
 
     def drift(
         self,
@@ -438,21 +359,7 @@ class R2(Generic[FrameT]):
         0  0.9375         0.0       0.0000            reference
         1  0.0000         0.0      -0.9375  no clear difference
         """
-        frame: FrameT = drift(
-            self._source,
-            y,
-            pred=pred,
-            period=period,
-            by=by,
-            reference=reference,
-            weights=weights,
-            missing=missing,
-            min_n=min_n,
-            cluster=cluster,
-            confidence=confidence,
-            adjust=adjust,
-        )
-        return frame
+        return cast(FrameT, drift(**forwarded(locals())))
 
     def tally(
         self,
@@ -473,10 +380,7 @@ class R2(Generic[FrameT]):
         >>> df.r2.tally("y", "p", by="day").select("day", "n", "ss_res_1").rows()
         [(1, 2, 1.0), (2, 2, 1.0)]
         """
-        frame: FrameT = tally(
-            self._source, y, pred=pred, by=by, weights=weights, baseline=baseline, missing=missing
-        )
-        return frame
+        return cast(FrameT, tally(**forwarded(locals())))
 
     # fmt: off
     @overload
@@ -516,18 +420,7 @@ class R2(Generic[FrameT]):
         >>> df.r2.rolling("y", "p", window=3).round(2).tolist()
         [nan, nan, 0.79, 0.25, 0.57]
         """
-        return rolling(
-            self._source,
-            y,
-            pred=pred,
-            window=window,
-            order_by=order_by,
-            by=by,
-            weights=weights,
-            baseline=baseline,
-            missing=missing,
-            min_n=min_n,
-        )
+        return rolling(**forwarded(locals()))
 
     # fmt: off
     @overload
@@ -567,19 +460,7 @@ class R2(Generic[FrameT]):
               r2  adj_r2    verdict
         0  0.895    0.79  very good
         """
-        return Fit(
-            fit(
-                self._source,
-                y,
-                x=x,
-                by=by,
-                weights=weights,
-                intercept=intercept,
-                missing=missing,
-                errors=errors,
-                cluster=cluster,
-            )
-        )
+        return Fit(fit(**forwarded(locals())))
 
 
 # fmt: off
@@ -632,8 +513,5 @@ if TYPE_CHECKING:
         # fmt: on
 
         def check(
-            self,
-            y: Column,
-            pred: Predictions,
-            **options: Unpack[hints.CheckOptions],
+            self, y: Column, pred: Predictions, **options: Unpack[hints.CheckOptions]
         ) -> StreamT: ...

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from r2frame._api.forwarding import forwarded
 from r2frame._api.hints import Adjust, Column, Columns, Constant, Missing, Predictions
 from r2frame._query.source import Source
 
@@ -54,20 +55,10 @@ class Plot:
         >>> [axes.get_title() for axes in df.r2.plot.fit("y", "p", x="x").axes]
         ['To the predictions: SSres = 1', 'To the mean: SStot = 4.667']
         """
+        arguments = forwarded(locals())
         from r2frame._plot.fit import plot_fit
 
-        return plot_fit(
-            self._source,
-            y,
-            pred=pred,
-            x=x,
-            by=by,
-            weights=weights,
-            baseline=baseline,
-            missing=missing,
-            min_n=min_n,
-            ax=ax,
-        )
+        return plot_fit(**arguments)
 
     def segments(
         self,
@@ -93,22 +84,10 @@ class Plot:
         >>> df = pd.DataFrame({"g": [*"aaabbb"], "y": [1, 2, 4, 2, 5, 8], "p": [1, 2, 3, 3, 5, 6]})
         >>> df.r2.plot.segments("y", "p", by="g").savefig("segments.png")
         """
+        arguments = forwarded(locals())
         from r2frame._plot.segments import plot_segments
 
-        return plot_segments(
-            self._source,
-            y,
-            pred=pred,
-            by=by,
-            weights=weights,
-            baseline=baseline,
-            missing=missing,
-            min_n=min_n,
-            cluster=cluster,
-            confidence=confidence,
-            sort=sort,
-            ax=ax,
-        )
+        return plot_segments(**arguments)
 
     def compare(
         self,
@@ -134,23 +113,10 @@ class Plot:
         >>> df = pd.DataFrame({"y": [1, 2, 4, 7], "old": [2, 2, 2, 5], "new": [1, 2, 3, 7]})
         >>> df.r2.plot.compare("y", ["old", "new"]).savefig("compare.png")
         """
+        arguments = forwarded(locals())
         from r2frame._plot.compare import plot_compare
 
-        return plot_compare(
-            self._source,
-            y,
-            pred=preds,
-            by=by,
-            weights=weights,
-            baseline=baseline,
-            missing=missing,
-            min_n=min_n,
-            reference=reference,
-            cluster=cluster,
-            confidence=confidence,
-            adjust=adjust,
-            ax=ax,
-        )
+        return plot_compare(**arguments)
 
     def slices(
         self,
@@ -173,22 +139,10 @@ class Plot:
         >>> df["p"] = df["y"] + df["shop"].map({"a": 1, "b": 3})
         >>> df.r2.plot.slices("y", "p", over="shop").savefig("slices.png")
         """
+        arguments = forwarded(locals())
         from r2frame._plot.slices import plot_slices
 
-        return plot_slices(
-            self._source,
-            y,
-            pred=pred,
-            over=over,
-            depth=depth,
-            bins=bins,
-            weights=weights,
-            missing=missing,
-            min_n=min_n,
-            cluster=cluster,
-            confidence=confidence,
-            ax=ax,
-        )
+        return plot_slices(**arguments)
 
     def drift(
         self,
@@ -213,20 +167,7 @@ class Plot:
         >>> df = pd.DataFrame({"year": [1, 1, 2, 2], "y": [0, 8, 3, 5], "p": [1, 7, 4, 4]})
         >>> df.r2.plot.drift("y", "p", period="year").savefig("drift.png")
         """
+        arguments = forwarded(locals())
         from r2frame._plot.drift import plot_drift
 
-        return plot_drift(
-            self._source,
-            y,
-            pred=pred,
-            period=period,
-            by=by,
-            reference=reference,
-            weights=weights,
-            missing=missing,
-            min_n=min_n,
-            cluster=cluster,
-            confidence=confidence,
-            adjust=adjust,
-            ax=ax,
-        )
+        return plot_drift(**arguments)

@@ -102,10 +102,16 @@ class Comparison:
 
 
 def bind_comparison(
-    source: Source, y: Any, *, reference: Any, confidence: Any, adjust: Any, **arguments: Any
+    source: Source,
+    y: Any,
+    preds: Any,
+    reference: Any,
+    confidence: Any,
+    adjust: Any,
+    **arguments: Any,
 ) -> tuple[Comparison, Selection]:
     one_of("adjust", adjust, ("holm", "fdr", None))
-    query, selection = bind(source, y, **arguments)
+    query, selection = bind(source, y, pred=preds, **arguments)
     names = query.names["pred"]
     if len(names) < 2:
         raise ValueError(
