@@ -68,9 +68,8 @@ def score(
     """
     if weights is not None and sample_weight is not None:
         raise TypeError("sample_weight is another name for weights. Pass only one of them.")
-    name, given = (
-        ("weights", weights) if sample_weight is None else ("sample_weight", sample_weight)
-    )
+    name = "weights" if sample_weight is None else "sample_weight"
+    given = weights if sample_weight is None else sample_weight
     arrays: dict[str, Any] = {"y_true": y_true, "y_pred": y_pred}
     options: dict[str, Any] = {"weights": None, "baseline": baseline}
     if given is not None:

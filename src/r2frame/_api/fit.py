@@ -63,13 +63,9 @@ def _solution(model: Any) -> Solution:
         whiteners[:, 0] -= (whiteners[each, columns] * offsets[1:, :, None]).sum(axis=0)
         slopes[:, 0] -= (slopes[each, columns] * offsets[1:]).sum(axis=0)
         # Slopes are the whitener times the effects, which for the constant is 0.
-        solvable = np.where(
-            new.kept[own][:, None] & new.kept[own][..., None], whiteners, np.eye(size)
-        )
-        effects = np.zeros(own.shape)
-        effects[:, 1:] = np.linalg.solve(solvable[:, 1:, 1:], np.nan_to_num(slopes[:, 1:, None]))[
-            ..., 0
-        ]
+        kept, effects = new.kept[own], np.zeros(own.shape)
+        solvable = np.where(kept[:, None] & kept[..., None], whiteners, np.eye(size))[:, 1:, 1:]
+        effects[:, 1:] = np.linalg.solve(solvable, np.nan_to_num(slopes[:, 1:, None]))[..., 0]
         slopes[:, 0] += offsets[0]
         new.matrices(new.whiteners, groups)[:], new.slopes[own] = whiteners, slopes
         new.effects[own] = effects * new.scale[groups, None]

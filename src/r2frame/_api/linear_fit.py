@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from html import escape
 from importlib import import_module
-from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, cast, overload
 
 import numpy as np
 
@@ -142,10 +142,8 @@ class Fit(Generic[FrameT]):
         """
         one_of("kind", kind, ("prediction", "confidence"))
         source = open_source(frame)
-        result: EagerT = source.aligned(
-            predicting.intervals(self._models, source, kind, confidence_level(confidence))
-        )
-        return result
+        table = predicting.intervals(self._models, source, kind, confidence_level(confidence))
+        return cast(EagerT, source.aligned(table))
 
     def __repr__(self) -> str:
         return describe(self._models)

@@ -22,9 +22,7 @@ def open_source(source: Any, progress: bool = False) -> Source:
         from r2frame._hosts.polars.frames import PolarsSource
 
         return PolarsSource(source)
-    if is_a(source, "pandas", "DataFrame") or is_a(
-        source, "pandas.core.groupby", "DataFrameGroupBy"
-    ):
+    if is_a(source, "pandas", "DataFrame") or is_a(source, "pandas.api.typing", "DataFrameGroupBy"):
         from r2frame._hosts.pandas.frames import PandasSource
 
         return PandasSource(source)

@@ -6,6 +6,8 @@ from typing import Any
 
 import pyarrow as pa
 
+from r2frame._query.source import TEXT
+from r2frame._query.times import is_instant
 from r2frame.errors import ColumnError
 
 _LISTED = 12
@@ -35,7 +37,7 @@ def _holds(kind: pa.DataType) -> str:
     """A key of `Host.remedies`."""
     encoded = pa.types.is_dictionary(kind)
     kind = kind.value_type if encoded else kind
-    if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
+    if is_instant(kind):
         return "zoned times" if getattr(kind, "tz", None) else "times"
     if pa.types.is_duration(kind):
         return "durations"
@@ -44,7 +46,7 @@ def _holds(kind: pa.DataType) -> str:
     if getattr(kind, "extension_name", None) == "pandas.period":
         return "periods"
     is_number = pa.types.is_primitive(kind) and not pa.types.is_temporal(kind)
-    if is_number or kind in (pa.string(), pa.large_string(), pa.string_view()):
+    if is_number or kind in TEXT:
         return "categories" if encoded else "text"
     return "other"
 

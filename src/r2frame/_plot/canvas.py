@@ -11,8 +11,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from r2frame._engine import Array
-from r2frame._query.binding import Query
 from r2frame._query.keys import Keys
+from r2frame._query.query import Query
 from r2frame._query.text import printable
 
 BLUE, ORANGE, DARK, GREY = "#0072b2", "#d55e00", "#222222", "#777777"

@@ -18,24 +18,19 @@ from r2frame._statistics.distributions import t_quantile
 from r2frame._statistics.ratios import ERROR, ratio_layout, samples
 from r2frame._statistics.scores import deviation
 from r2frame._statistics.units import Units, unit_sums
-from r2frame._verbs.drift import REFERENCE, WORSE, Drift, bind_drift
+from r2frame._statistics.verdicts import REFERENCE, WORSE
+from r2frame._verbs.drift import Drift, bind_drift
 from r2frame._verbs.report import interval
 
 _MOST_GROUPS, _MOST_BARS = 5, 24
-_RING: dict[str, Any] = {
-    "marker": "o",
-    "mfc": "none",
-    "mec": "#b00020",
-    "mew": 1.3,
-    "ls": "",
-}
+_RING: dict[str, Any] = {"marker": "o", "mfc": "none", "mec": "#b00020", "mew": 1.3, "ls": ""}
 
 
 def _estimates(call: Drift, cells: State, columns: dict[str, Any]) -> Array:
     """Indexed [R² or RMSE, the value or an end of its interval, row]."""
     r2, rmse = columns["r2"], columns["rmse"]
     ends = interval(Units(call.query, cells), 1, r2, call.confidence)
-    errors = samples(cells, bool(call.query.names["cluster"]))[1]
+    errors = samples(cells, call.query.clustered)[1]
     reach = np.exp(t_quantile(call.confidence, errors.df) * np.sqrt(errors.variance) / 2)
     return bounded(np.array([[r2, *ends.values()], [rmse, rmse / reach, rmse * reach]]))
 
@@ -73,7 +68,7 @@ def plot_drift(source: Source, y: Any, *, ax: Any, **arguments: Any) -> Figure:
     source.require_repeatable("plot")
     call, selection = bind_drift(source, y, **arguments)
     query, by = call.query, len(call.query.names["by"])
-    sums = unit_sums(ERROR, deviation(1, False), bool(query.names["cluster"]))
+    sums = unit_sums(ERROR, deviation(query.inputs), query.clustered)
     cells = query.reduce(selection, ratio_layout(query, *sums))
     cells = cells.take(np.flatnonzero(~cells.keys.pick([by]).is_missing()))
     with np.errstate(all="ignore"):

@@ -113,13 +113,11 @@ def plot_fit(source: Source, y: Any, *, x: Any, ax: Any, **arguments: Any) -> Fi
     reader, rows = (query, selection) if x is None else bind(source, y, x=x, **arguments)
     if query.n_models > 1 or len(reader.names.get("x", ())) > 1:
         raise ValueError("pred and x must each be one column in plot.fit. Try plot.compare.")
-    state = query.reduce(selection, score_layout(1, query.weighted, query.has_baseline))
+    state = query.reduce(selection, score_layout(query.inputs))
     with np.errstate(all="ignore"):
         scores = Scores(query, state.sums)
-        r2, means = (
-            scores.r2(1),
-            np.zeros(len(state)) if query.has_baseline else rounded(state.sums.mean(column(0))),
-        )
+        r2 = scores.r2(1)
+        means = np.zeros(len(state)) if query.has_baseline else rounded(state.sums.mean(column(0)))
         sums = np.where(scores.n > 0, [rounded(scores.ss_res(1)), rounded(scores.ss_tot)], np.nan)
     most = max(min(len(r2), _MOST_GROUPS), 1)
     canvas.expect(range(2, 2 * most + 1, 2), "2" + f" for each of up to {most} groups" * (most > 1))

@@ -7,10 +7,11 @@ import numpy as np
 import pyarrow as pa
 
 from r2frame._engine import Array, Grouping, to_floats
-from r2frame._query.binding import Query
 from r2frame._query.keys import Keys
 from r2frame._query.matching import match
+from r2frame._query.query import Query
 from r2frame._query.source import Batch
+from r2frame._query.times import is_instant
 
 SAMPLE = 200_000
 PANEL, X, Y, PRED, BASELINE, WEIGHT = range(6)
@@ -22,7 +23,7 @@ def time_zone(query: Query, batch: Batch) -> tzinfo | None:
     if getattr(kind, "tz", None):
         zone: tzinfo = pa.scalar(0, kind).as_py().tzinfo
         return zone
-    return UTC if pa.types.is_timestamp(kind) or pa.types.is_date(kind) else None
+    return UTC if is_instant(kind) else None
 
 
 @dataclass(slots=True)
@@ -54,8 +55,7 @@ class Sampler:
         y, pred, *others = map(to_floats, query.values(batch))
         baseline = others[0] if query.has_baseline else np.zeros(len(kept))
         weight = others[-1] if query.weighted else np.ones(len(kept))
-        points = np.column_stack(
-            [panels[kept], to_floats(x[0]) if x else pred, y, pred, baseline, weight]
-        )
+        across = to_floats(x[0]) if x else pred
+        points = np.column_stack([panels[kept], across, y, pred, baseline, weight])
         drawn: Array = points[np.isfinite(points).all(axis=1) & (weight > 0)]
         return drawn

@@ -24,12 +24,12 @@ def plot_segments(
     query, selection = bind(source, y, **arguments)
     if not query.names["by"]:
         raise TypeError("plot.segments needs by: the key whose groups to draw.")
-    state = query.reduce(selection, report_layout(query))
+    state = query.reduce(selection, report_layout(query.inputs))
     models = []
     with np.errstate(all="ignore"):
         units = Units(query, state)
         scores = units.scores
-        overall = Scores(query, units.state.roll_up([])[0].sums)
+        overall = Scores(query, units.state.overall().sums)
         for model, name in zip(scores.models, query.names["pred"], strict=True):
             r2, pooled = scores.r2(model), overall.r2(model)[0]
             ends = interval(units, model, r2, level)

@@ -77,3 +77,9 @@ def confidence_level(value: Any) -> float:
 def one_of(name: str, value: Any, options: Sequence[str | None]) -> None:
     if not (value is None or isinstance(value, str)) or value not in options:
         raise ValueError(f"{name} must be {' or '.join(map(repr, options))}, not {value!r}.")
+
+
+def flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"{name} must be True or False, not {value!r}.")
+    return bool(value)

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -33,6 +34,13 @@ class Keys:
     def segments(self) -> Segments:
         return sort_rows(self.columns())
 
+    def distinct(self, rows: int = 0) -> tuple["Keys", Segments]:
+        """Each key once, in order, and its rows. Without columns, `rows` must count them."""
+        if not self:
+            return self, Segments.whole(rows)
+        segments = self.segments()
+        return self.take(segments.firsts()), segments
+
     def take(self, rows: Array) -> "Keys":
         return Keys(self.host, self.names, [self.host.take(own, rows) for own in self.series])
 
@@ -47,23 +55,22 @@ class Keys:
     def pick(self, places: Iterable[int]) -> "Keys":
         """Some of the columns."""
         places = list(places)
-        return Keys(
-            self.host, [self.names[at] for at in places], [self.series[at] for at in places]
-        )
+        names = [self.names[at] for at in places]
+        return Keys(self.host, names, [self.series[at] for at in places])
 
     def is_missing(self) -> Array:
         """Whether each row lacks any of the keys."""
         missing: Array = np.any([self.host.is_missing(own) for own in self.series], axis=0)
         return missing
 
+    def to_lists(self) -> list[list[Any]]:
+        return list(map(self.host.to_list, self.series))
+
     def texts(self) -> list[list[str]]:
         """Each column's values as text."""
         return [
-            [
-                MISSING if absent else as_text(value)
-                for value, absent in zip(self.host.to_list(s), self.host.is_missing(s), strict=True)
-            ]
-            for s in self.series
+            [MISSING if absent else as_text(value) for value, absent in zip(*column, strict=True)]
+            for column in zip(self.to_lists(), map(self.host.is_missing, self.series), strict=True)
         ]
 
     @staticmethod

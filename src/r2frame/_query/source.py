@@ -19,6 +19,8 @@ Table = list[tuple[Hashable, Any]]
 StateT = TypeVar("StateT", bound=Sized)
 NEEDS_ROWS = "This call needs the rows, and a tally holds only their sums. Make it on the rows."
 
+TEXT = (pa.string(), pa.large_string(), pa.string_view())
+"""The types of text that `Host.arrow_type` gives."""
 KEY_ROLES = ("by", "period", "over", "cluster", "order_by")
 """The arguments that group or order rows."""
 
@@ -174,7 +176,7 @@ class Source(ABC):
         return isinstance(selector, list | dict)
 
     def pin(self, role: str, selectors: list[Any]) -> list[Any]:
-        """Plain data from which `reselect` finds the same in new rows. It holds no rows.
+        """Plain data with which `unpin` finds the same in new rows. It holds no rows.
 
         Each is a label, or a dict with a `name` and a `kind`: "computed" for what new rows cannot
         repeat, or else the library whose `unpin` understands the other items.
@@ -189,10 +191,6 @@ class Source(ABC):
         if pinned["kind"] == "computed":
             cause = "came from outside the frame or from other rows, so new rows cannot repeat it"
         raise not_repeatable(role, pinned["name"], cause)
-
-    def reselect(self, pinned: dict[str, list[Any]]) -> Selection:
-        """What a fit was given, in this source's rows."""
-        return self.select({r: [self.unpin(r, one) for one in own] for r, own in pinned.items()})
 
     def aligned(self, table: Table) -> Any:
         """A frame with one row for each of this in-memory source's."""

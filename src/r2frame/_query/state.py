@@ -27,26 +27,25 @@ class State:
     @staticmethod
     def merge(parts: Sequence["State"]) -> "State":
         """The state of all the parts' rows. A part's keys may repeat, and be in any order."""
-        keys = Keys.concat([part.keys for part in parts])
-        segments = keys.segments() if keys else Segments.whole(sum(map(len, parts)))
-        return State(
-            keys.take(segments.firsts()) if keys else keys,
-            merge([part.sums for part in parts], segments),
-            np.sum([part.faults for part in parts], axis=0),
-        )
+        keys, segments = Keys.concat([part.keys for part in parts]).distinct(sum(map(len, parts)))
+        faults = np.sum([part.faults for part in parts], axis=0)
+        return State(keys, merge([part.sums for part in parts], segments), faults)
 
     def arrange(self, places: Iterable[int]) -> tuple[Keys, Segments]:
         """The coarser groups that some of the keys make: their keys, and their members."""
-        keys = self.keys.pick(places)
-        if not keys:
-            return keys, Segments.whole(len(self))
-        segments = keys.segments()
-        return keys.take(segments.firsts()), segments
+        return self.keys.pick(places).distinct(len(self))
+
+    def parents(self, places: Iterable[int]) -> Array:
+        """For each group, the coarser one that it is a member of."""
+        return self.arrange(places)[1].group_of_item()
 
     def roll_up(self, places: Iterable[int]) -> tuple["State", Segments]:
         """The state by only some of the keys, and the members of each of its groups."""
         keys, segments = self.arrange(places)
         return State(keys, merge([self.sums], segments), self.faults), segments
+
+    def overall(self) -> "State":
+        return self.roll_up([])[0]
 
     def rows_without(self, place: int) -> int:
         """The rows, used or not, whose key at some place is missing."""

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from r2frame._engine import Array
-from r2frame._query.binding import Query
 from r2frame._query.keys import Keys
+from r2frame._query.query import Query
 from r2frame._query.source import Labels, Table
 from r2frame.errors import ColumnError
 

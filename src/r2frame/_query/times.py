@@ -4,6 +4,7 @@ from datetime import timedelta
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 SECOND = 10**9
 DAY = 86_400 * SECOND
@@ -33,3 +34,7 @@ def quotient(ticks: Any, per_unit: int) -> Any:
 
 def seconds(name: object, duration: Duration) -> float:
     return float(quotient(nanoseconds(name, duration), SECOND))
+
+
+def is_instant(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_timestamp(kind) or pa.types.is_date(kind))

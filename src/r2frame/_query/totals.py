@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from r2frame._engine import Array
-from r2frame._query.binding import Query
+from r2frame._query.arguments import flag
 from r2frame._query.keys import Keys
+from r2frame._query.query import Query
 from r2frame._query.source import Table
 from r2frame._query.state import State
 from r2frame._query.tables import joined, long_table
@@ -20,8 +21,7 @@ def tabulate(
     query: Query, describe: Callable[[State], Described], totals: Any
 ) -> Callable[[State], Table]:
     """What turns a state into a verb's result. Each level is described on its own."""
-    if not isinstance(totals, bool | np.bool_):
-        raise TypeError(f"totals must be True or False, not {totals!r}.")
+    totals = flag("totals", totals)
 
     def finish(state: State) -> Table:
         keys, models = describe(state)

@@ -8,6 +8,7 @@ import scipy  # which loads scipy.special only on first use
 
 from r2frame._engine import Array, for_each_morsel
 
+ADJUSTMENTS = ("holm", "fdr", None)
 _MANY = 512
 _SMOOTH_DF = 8
 

@@ -5,9 +5,9 @@ from functools import lru_cache
 import numpy as np
 
 from r2frame._engine import Array, Layout, Number, Sum, column, rounded, total
-from r2frame._query.binding import Query
+from r2frame._query.query import Inputs
 from r2frame._statistics.distributions import t_p_value
-from r2frame._statistics.scores import absolutes, deviation, error, extended_layout
+from r2frame._statistics.scores import absolutes, deviation, error, score_layout
 from r2frame._statistics.units import Shares, Units, unit_sums
 
 
@@ -17,20 +17,13 @@ def gain_sum(reference: int, model: int) -> Sum:
 
 
 @lru_cache
-def _layout(
-    n_models: int, weighted: bool, baseline: bool, clustered: bool, reference: int, causes: bool
-) -> Layout:
-    amounts = [gain_sum(reference, model) for model in range(1, n_models + 1) if model != reference]
-    sums = [
-        own for gain in amounts for own in unit_sums(gain, deviation(n_models, baseline), clustered)
-    ]
-    sums += [absolutes(error(model)) for model in range(1, n_models + 1)]
-    return extended_layout(n_models, weighted, baseline, sums, causes)
-
-
-def paired_layout(query: Query, reference: int, count_causes: bool = False) -> Layout:
-    options = query.weighted, query.has_baseline, bool(query.names["cluster"])
-    return _layout(query.n_models, *options, reference, count_causes)
+def paired_layout(inputs: Inputs, reference: int, count_causes: bool = False) -> Layout:
+    sums = []
+    for model in inputs.models:
+        if model != reference:
+            sums += unit_sums(gain_sum(reference, model), deviation(inputs), inputs.clustered)
+    sums += [absolutes(error(model)) for model in inputs.models]
+    return score_layout(inputs, *sums, count_causes=count_causes)
 
 
 def gains(units: Units, reference: int, model: int) -> tuple[Number, Array, Shares]:

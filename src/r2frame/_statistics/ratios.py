@@ -9,10 +9,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from r2frame._engine import Array, Layout, Number, Sum, rounded, total
-from r2frame._query.binding import Query
+from r2frame._query.query import Query
 from r2frame._query.state import State
 from r2frame._statistics.distributions import t_p_value
-from r2frame._statistics.scores import error, extended_layout, squares
+from r2frame._statistics.scores import error, score_layout, squares
 from r2frame._statistics.units import by_row
 from r2frame._statistics.verdicts import ROUNDING
 
@@ -21,8 +21,8 @@ PRODUCTS = (by_row(ERROR, ERROR), by_row(ERROR, WEIGHT), by_row(WEIGHT, WEIGHT))
 
 
 def ratio_layout(query: Query, *others: Sum) -> Layout:
-    products = () if query.names["cluster"] else PRODUCTS
-    return extended_layout(1, query.weighted, False, [*products, *others])
+    products = () if query.clustered else PRODUCTS
+    return score_layout(query.inputs, *products, *others)
 
 
 @dataclass(slots=True)

@@ -1,6 +1,5 @@
 """R² = 1 - SSres / SStot: the sums that it takes, and each group's score from them."""
 
-from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any
 
@@ -18,7 +17,7 @@ from r2frame._engine import (
     rounded,
     total,
 )
-from r2frame._query.binding import Query
+from r2frame._query.query import Inputs, Query
 from r2frame._statistics.verdicts import causes
 
 Y = column(0)
@@ -30,9 +29,10 @@ def error(model: int) -> Factor:
     return column(model) - Y
 
 
-def deviation(n_models: int, baseline: bool) -> Factor:
+@lru_cache(1024)
+def deviation(inputs: Inputs) -> Factor:
     """What SStot sums the squares of. A baseline is the column after the models."""
-    return error(n_models + 1) if baseline else centred(Y)
+    return error(inputs.n_models + 1) if inputs.has_baseline else centred(Y)
 
 
 @lru_cache(1024)
@@ -44,30 +44,22 @@ def absolutes(factor: Factor) -> Sum:
     return total(abs(factor))
 
 
-def extended_layout(
-    n_models: int, weighted: bool, baseline: bool, sums: Iterable[Sum], count_causes: bool = False
-) -> Layout:
-    """The sums of a score, and some others."""
-    errors = [squares(error(model)) for model in range(1, n_models + 1)]
-    own = [squares(deviation(n_models, baseline)), *errors, *sums]
-    return Layout(1 + n_models + baseline, weighted, own, count_causes)
-
-
-@lru_cache
-def score_layout(
-    n_models: int, weighted: bool, baseline: bool, count_causes: bool = False
-) -> Layout:
-    return extended_layout(n_models, weighted, baseline, [], count_causes)
+@lru_cache(256)
+def score_layout(inputs: Inputs, *others: Sum, count_causes: bool = False) -> Layout:
+    """The sums of a score, and any others."""
+    sums = [squares(deviation(inputs)), *(squares(error(model)) for model in inputs.models)]
+    n_values = 1 + inputs.n_models + inputs.has_baseline
+    return Layout(n_values, inputs.weighted, [*sums, *others], count_causes)
 
 
 class Scores:
     """Each model's R² in each group. Models count from 1, as their columns do."""
 
     def __init__(self, query: Query, sums: Sums) -> None:
-        self.sums, self.models = sums, range(1, query.n_models + 1)
+        inputs = query.inputs
+        self.sums, self.models, self.deviation = sums, inputs.models, deviation(inputs)
         self.n, self.n_dropped = sums.n, sums.count()
         self.too_few = self.n < query.min_n
-        self.deviation = deviation(query.n_models, query.has_baseline)
         self.ss_tot: Number = sums[squares(self.deviation)]
 
     def ss_res(self, model: int) -> Number:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from r2frame._engine import Array, Factor, Number, Sum, rounded, select, total
-from r2frame._query.binding import Query
+from r2frame._query.query import Query
 from r2frame._query.state import State
 from r2frame._statistics.scores import Scores, Y, squares
 

@@ -11,6 +11,8 @@ from r2frame._query.source import Labels
 
 CAUSES = ("too few rows", "infinite values", "constant target")
 CONSTANT, DEFINED = len(CAUSES) - 1, len(CAUSES)
+COMPARISONS = (*CAUSES, "no clear difference", "better", "worse", "reference", "no reference")
+UNCLEAR, BETTER, WORSE, REFERENCE, NO_REFERENCE = range(DEFINED, len(COMPARISONS))
 ROUNDING = 1e-12
 """A score this near a bound has reached it: predicting the mean is not worse than the mean."""
 

@@ -7,18 +7,25 @@ import numpy as np
 
 from r2frame._engine import Array, Layout, rounded
 from r2frame._query.arguments import confidence_level, one_of
-from r2frame._query.binding import Query, bind
+from r2frame._query.binding import bind
+from r2frame._query.query import Query
 from r2frame._query.source import Labels, Selection, Source
 from r2frame._query.state import State
 from r2frame._query.totals import Described, tabulate
-from r2frame._statistics.distributions import adjusted, t_quantile
+from r2frame._statistics.distributions import ADJUSTMENTS, adjusted, t_quantile
 from r2frame._statistics.paired import gains, paired_layout, paired_p_value
 from r2frame._statistics.scores import Scores
 from r2frame._statistics.units import Units
-from r2frame._statistics.verdicts import CAUSES, CONSTANT, DEFINED, ROUNDING
-
-_VERDICTS = (*CAUSES, "no clear difference", "better", "worse", "reference")
-_UNCLEAR, _BETTER, _WORSE, _REFERENCE = range(DEFINED, DEFINED + 4)
+from r2frame._statistics.verdicts import (
+    BETTER,
+    COMPARISONS,
+    CONSTANT,
+    DEFINED,
+    REFERENCE,
+    ROUNDING,
+    UNCLEAR,
+    WORSE,
+)
 
 
 def _rank(scores: Scores, model: int) -> Array:
@@ -53,16 +60,14 @@ class Comparison:
 
     @property
     def layout(self) -> Layout:
-        return paired_layout(self.query, self.reference)
+        return paired_layout(self.query.inputs, self.reference)
 
     def _difference(self, units: Units, model: int) -> dict[str, Array]:
         """A model's R² less the reference's: the paired t test, and Fieller's interval."""
         scores, count = units.scores, units.count
         if model == self.reference:
-            untested = dict.fromkeys(
-                ("se", "ci_low", "ci_high", "p_value"), np.full(len(count), np.nan)
-            )
-            return {"delta": np.zeros(len(count)), **untested}
+            zeros, untested = np.zeros(len(count)), ("se", "ci_low", "ci_high", "p_value")
+            return {"delta": zeros} | dict.fromkeys(untested, zeros + np.nan)
         scale, gain, shares = gains(units, self.reference, model)
         p_value = paired_p_value(gain, shares.uu, count)
         se, quantile = units.standard_error(shares, gain), t_quantile(self.confidence, count - 1.0)
@@ -83,20 +88,19 @@ class Comparison:
         undefined = np.isnan([columns["r2"] for columns in models])
         for model, columns in zip(scores.models, models, strict=True):
             either = undefined[model - 1] | undefined[self.reference - 1]
-            columns["rank"] = np.ma.masked_array(
-                _rank(scores, model), scores.cause(model) < CONSTANT
-            )
+            unranked = scores.cause(model) < CONSTANT
+            columns["rank"] = np.ma.masked_array(_rank(scores, model), unranked)
             for name, values in self._difference(units, model).items():
                 columns[name] = np.where(either, np.nan, values)
 
         p_values = adjusted(np.array([columns["p_value"] for columns in models]), self.adjust)
         for model, columns, p in zip(scores.models, models, p_values, strict=True):
-            side = np.where(columns["delta"] > 0, _BETTER, _WORSE)
-            otherwise = _REFERENCE if model == self.reference else _UNCLEAR
+            side = np.where(columns["delta"] > 0, BETTER, WORSE)
+            otherwise = REFERENCE if model == self.reference else UNCLEAR
             verdict = np.where(p < 1 - self.confidence, side, otherwise)
             for cause in (scores.cause(self.reference), scores.cause(model)):
                 verdict = np.where(cause == DEFINED, verdict, cause)
-            columns |= {"p_adjusted": p, "verdict": Labels(_VERDICTS, verdict)}
+            columns |= {"p_adjusted": p, "verdict": Labels(COMPARISONS, verdict)}
             columns |= {"rmse": scores.rmse(model), "mae": scores.mae(model)}
         return models
 
@@ -110,7 +114,7 @@ def bind_comparison(
     adjust: Any,
     **arguments: Any,
 ) -> tuple[Comparison, Selection]:
-    one_of("adjust", adjust, ("holm", "fdr", None))
+    one_of("adjust", adjust, ADJUSTMENTS)
     query, selection = bind(source, y, pred=preds, **arguments)
     names = query.names["pred"]
     if len(names) < 2:

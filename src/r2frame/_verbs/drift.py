@@ -7,26 +7,32 @@ import numpy as np
 
 from r2frame._engine import Array, Layout, rounded
 from r2frame._query.arguments import confidence_level, one_of
-from r2frame._query.binding import Query, bind
+from r2frame._query.binding import bind
 from r2frame._query.keys import Keys
+from r2frame._query.query import Query
 from r2frame._query.source import Labels, Selection, Source, Table
 from r2frame._query.state import State
 from r2frame._query.tables import long_table
 from r2frame._query.text import as_text
-from r2frame._statistics.distributions import adjusted, t_quantile
+from r2frame._statistics.distributions import ADJUSTMENTS, adjusted, t_quantile
 from r2frame._statistics.ratios import Ratio, ratio_layout, samples
 from r2frame._statistics.scores import Scores
-from r2frame._statistics.verdicts import CAUSES, DEFINED, causes
-
-VERDICTS = (*CAUSES, "no clear difference", "better", "worse", "reference", "no reference")
-UNCLEAR, BETTER, WORSE, REFERENCE, NO_REFERENCE = range(DEFINED, DEFINED + 5)
+from r2frame._statistics.verdicts import (
+    BETTER,
+    COMPARISONS,
+    DEFINED,
+    NO_REFERENCE,
+    REFERENCE,
+    UNCLEAR,
+    WORSE,
+    causes,
+)
 
 
 def _is_reference(periods: Keys, reference: Any) -> Array:
     """Which rows hold a period, given as a value or as its text."""
-    segments = periods.segments()
-    distinct = periods.take(segments.firsts())
-    texts, values = distinct.texts()[0], periods.host.to_list(distinct.series[0])
+    distinct, segments = periods.distinct()
+    (texts,), (values,) = distinct.texts(), distinct.to_lists()
     found = [value is not None and bool(value == reference) for value in values]
     if not any(found):
         found = [text == as_text(reference) for text in texts]
@@ -52,7 +58,7 @@ class Drift:
     def _earlier(self, state: State) -> Array:
         """The row that each is set against, or -1. A reference is set against itself."""
         by, rows = len(self.query.names["by"]), np.arange(len(state))
-        periods, groups = state.keys.pick([by]), state.arrange(range(by))[1].group_of_item()
+        periods, groups = state.keys.pick([by]), state.parents(range(by))
         if self.reference is None or not len(state):
             earlier = rows - (np.diff(groups, prepend=-1) == 0)
         else:
@@ -63,7 +69,7 @@ class Drift:
 
     def columns(self, cells: State) -> tuple[State, dict[str, Any]]:
         """The state by group and period, and the result's columns."""
-        state, now, _ = samples(cells, bool(self.query.names["cluster"]))
+        state, now, _ = samples(cells, self.query.clustered)
         scores, earlier = Scores(self.query, state.sums), self._earlier(state)
         columns, before, itself = scores.columns(1), now.take(earlier), np.arange(len(state))
         # Errors can be compared under a constant target too.
@@ -90,13 +96,13 @@ class Drift:
         verdict = np.select(
             [~compared, is_reference, p < 1 - self.confidence], [cause, REFERENCE, side], UNCLEAR
         )
-        return state, columns | {"verdict": Labels(VERDICTS, verdict)}
+        return state, columns | {"verdict": Labels(COMPARISONS, verdict)}
 
 
 def bind_drift(
     source: Source, y: Any, *, reference: Any, confidence: Any, adjust: Any, **arguments: Any
 ) -> tuple[Drift, Selection]:
-    one_of("adjust", adjust, ("holm", "fdr", None))
+    one_of("adjust", adjust, ADJUSTMENTS)
     if isinstance(reference, list | np.ndarray):
         raise TypeError(
             "reference takes one period. To pool several, give them one value of period."

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from r2frame._engine import Array, Layout, Number, Precision, rounded, select, total
-from r2frame._query.binding import Query, bind
+from r2frame._query.binding import bind
+from r2frame._query.query import Inputs, Query
 from r2frame._query.source import Batch, Source, Table
 from r2frame._query.state import State
 from r2frame._query.tables import long_table
-from r2frame._statistics.scores import Scores, Y, deviation, error, extended_layout, squares
+from r2frame._statistics.scores import Scores, Y, deviation, error, score_layout, squares
 from r2frame._statistics.verdicts import ROUNDING
 
 # The share of the squares that lies between groups, under which float64 means are too coarse for
@@ -21,9 +22,9 @@ _NOTHING, _NOTHING_IF_PRECISE = 1e-27, 1e-56
 
 
 @lru_cache
-def _layout(n_models: int, weighted: bool, baseline: bool) -> Layout:
-    errors = [total(error(model)) for model in range(1, n_models + baseline + 1)]
-    return extended_layout(n_models, weighted, baseline, errors)
+def _layout(inputs: Inputs) -> Layout:
+    models_and_baseline = range(1, inputs.n_models + inputs.has_baseline + 1)
+    return score_layout(inputs, *(total(error(at)) for at in models_and_baseline))
 
 
 def _over_used(state: State, values: Number) -> Number:
@@ -45,12 +46,11 @@ def _between(query: Query, state: State, whole: State) -> Number:
 
 def _scan(query: Query, batch: Batch) -> State:
     """In double-double if the groups' means are too close for float64."""
-    layout = _layout(query.n_models, query.weighted, query.has_baseline)
+    layout = _layout(query.inputs)
     state = query.scan(layout, batch)
     if np.count_nonzero(n := state.sums.n) > 1:
-        whole, share = state.roll_up([])[0], _FAINT_IF_LARGE if n.max() > _LARGE else _FAINT
-        factors = [deviation(query.n_models, query.has_baseline)]
-        factors += map(error, range(1, query.n_models + 1))
+        whole, share = state.overall(), _FAINT_IF_LARGE if n.max() > _LARGE else _FAINT
+        factors = [deviation(query.inputs), *map(error, query.inputs.models)]
         with np.errstate(all="ignore"):
             between = _between(query, state, whole)
             shares = [rounded(between / whole.sums[squares(factor)])[0] for factor in factors]
@@ -64,7 +64,7 @@ def _r2(ss_res: Number, ss_tot: Number, defined: Array) -> Array:
 
 
 def _finish(query: Query, one_batch: bool, state: State) -> Table:
-    sums, whole = state.sums, state.roll_up([])[0]
+    sums, whole = state.sums, state.overall()
     groups, overall = Scores(query, sums), Scores(query, whole.sums)
     within, between = _over_used(state, groups.ss_tot), _between(query, state, whole)
     # Of several batches, some may have been summed in float64.

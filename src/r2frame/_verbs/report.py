@@ -7,20 +7,13 @@ import numpy as np
 
 from r2frame._engine import Array, Layout, Number, centred, column, rounded, select, total
 from r2frame._query.arguments import confidence_level, whole_number
-from r2frame._query.binding import Query, bind
+from r2frame._query.binding import bind
+from r2frame._query.query import Inputs
 from r2frame._query.source import Source
 from r2frame._query.state import State
 from r2frame._query.totals import Described, tabulate
 from r2frame._statistics.distributions import t_quantile
-from r2frame._statistics.scores import (
-    Scores,
-    Y,
-    absolutes,
-    deviation,
-    error,
-    extended_layout,
-    squares,
-)
+from r2frame._statistics.scores import Scores, Y, absolutes, deviation, error, score_layout, squares
 from r2frame._statistics.units import Units, unit_sums
 from r2frame._statistics.verdicts import Bands, against_baseline
 
@@ -30,18 +23,14 @@ _NORMAL, _STRETCH = 2.5, 1.3
 
 
 @lru_cache
-def _layout(n_models: int, weighted: bool, baseline: bool, clustered: bool) -> Layout:
+def report_layout(inputs: Inputs) -> Layout:
     y, sums = centred(Y), [absolutes(Y)]
-    for model in range(1, n_models + 1):
+    for model in inputs.models:
         pred, miss = centred(column(model)), centred(error(model))
         sums += [squares(y), squares(pred), total(pred, y), total(pred, miss), squares(miss)]
         sums += [absolutes(error(model))]
-        sums += unit_sums(squares(error(model)), deviation(n_models, baseline), clustered)
-    return extended_layout(n_models, weighted, baseline, sums)
-
-
-def report_layout(query: Query) -> Layout:
-    return _layout(query.n_models, query.weighted, query.has_baseline, bool(query.names["cluster"]))
+        sums += unit_sums(squares(error(model)), deviation(inputs), inputs.clustered)
+    return score_layout(inputs, *sums)
 
 
 def interval(units: Units, model: int, r2: Array, confidence: float) -> dict[str, Array]:
@@ -73,6 +62,7 @@ def _anatomy(scores: Scores, model: int, r2: Array) -> dict[str, Array]:
     explained, scale = along_pred(sums[total(pred, y)]), along_pred(sums[total(pred, miss)])
     noise = select(miss_spread < y_spread, miss_spread - scale, y_spread - explained)
     bias = sums.mean(error(model))
+    all_errors = select(np.isfinite(ss_res), ss_res, 0.0).sum()
 
     def defined(values: Number) -> Array:
         return np.where(np.isnan(r2), np.nan, rounded(values))
@@ -87,9 +77,7 @@ def _anatomy(scores: Scores, model: int, r2: Array) -> dict[str, Array]:
         "loss_bias": defined(sums.weight * bias * bias / ss_tot),
         "loss_scale": defined(scale / ss_tot),
         "loss_noise": defined(np.maximum(noise / ss_tot, 0)),
-        "error_share": scores.known(
-            ss_res / select(np.isfinite(ss_res), ss_res, 0.0).sum(), ss_res
-        ),
+        "error_share": scores.known(ss_res / all_errors, ss_res),
     }
 
 
@@ -132,4 +120,4 @@ def report(
         units = Units(query, state)
         return units.keys, [model_columns(units, model) for model in units.scores.models]
 
-    return query.frame(selection, report_layout(query), tabulate(query, describe, totals))
+    return query.frame(selection, report_layout(query.inputs), tabulate(query, describe, totals))

@@ -18,8 +18,9 @@ from r2frame._engine import (
     sort_rows,
 )
 from r2frame._query.arguments import whole_number
-from r2frame._query.binding import Query, bind
-from r2frame._query.source import NEEDS_ROWS, Batch, Source
+from r2frame._query.binding import bind
+from r2frame._query.query import Query
+from r2frame._query.source import NEEDS_ROWS, TEXT, Batch, Source
 from r2frame._query.times import DAY, NANOSECONDS, Duration, nanoseconds
 from r2frame.errors import ColumnError
 
@@ -57,7 +58,7 @@ def _refuse_text(query: Query, batch: Batch) -> None:
     kind = host.arrow_type(batch["order_by"][0])
     if pa.types.is_dictionary(kind) and not kind.ordered:
         kind = kind.value_type
-    if kind in (pa.string(), pa.large_string(), pa.string_view()):
+    if kind in TEXT:
         raise ColumnError(
             f"order_by: column {name!r} is text, which sorts by the alphabet. Convert it to "
             f"numbers, ordered categories or times: with the format of your dates, "

@@ -11,7 +11,8 @@ from r2frame._engine import (
     Count,
     Grouping,
 )
-from r2frame._query.binding import Query, bind
+from r2frame._query.binding import bind
+from r2frame._query.query import Query
 from r2frame._query.source import Batch, Source
 from r2frame._query.state import State
 from r2frame._query.text import counted
@@ -23,7 +24,7 @@ from r2frame.errors import DataError, DroppedRowsWarning, UndefinedScoreWarning
 
 def score_runs(query: Query, batch: Batch, lengths: Array) -> Array:
     """One model's score in each of some consecutive runs of rows."""
-    layout, values = score_layout(1, query.weighted, query.has_baseline), query.values(batch)
+    layout, values = score_layout(query.inputs), query.values(batch)
     runs = [np.arange(len(lengths), dtype=np.uint32).repeat(lengths)] if len(lengths) > 1 else []
     state = query.state(layout, values, Grouping(ArrayKeys(runs), len(values[0])))
     query.refuse_faults(state.faults)
@@ -46,7 +47,7 @@ def score(
     query, selection = bind(source, y, missing="drop" if missing is None else missing, **arguments)
     grouped = query.names["by"] or arguments["by"] is not None
     as_frame = bool(grouped or query.several or source.lazy or totals)
-    layout = score_layout(query.n_models, query.weighted, query.has_baseline, not as_frame)
+    layout = score_layout(query.inputs, count_causes=not as_frame)
     if as_frame:
 
         def describe(state: State) -> Described:

@@ -53,9 +53,8 @@ def _in_host(values: Any) -> tuple[Host, Any] | None:
         from r2frame._hosts.polars.host import POLARS
 
         return POLARS, values
-    if any(is_a(values, "pandas", name) for name in ("Series", "Index")) or is_a(
-        values, "pandas.api.extensions", "ExtensionArray"
-    ):
+    is_extension = is_a(values, "pandas.api.extensions", "ExtensionArray")
+    if is_extension or is_a(values, "pandas", "Series") or is_a(values, "pandas", "Index"):
         from r2frame._hosts.pandas.host import PANDAS
 
         return PANDAS, sys.modules["pandas"].Series(values, copy=False)
@@ -79,12 +78,9 @@ def _columns(values: Any, name: str) -> list[Column]:
     if isinstance(values, str | bytes | dict | set) or not hasattr(values, "__len__"):
         raise TypeError(f"{name} must be a list, array or Series, not {type(values).__name__}.")
     # numpy would round a list's large integers on meeting a float.
-    array = np.asarray(values, object if isinstance(values, list | tuple) else None)
-    if (
-        isinstance(values, list | tuple)
-        and array.ndim == 2
-        and np.asarray(values[0]).dtype.kind == "m"
-    ):
+    is_list = isinstance(values, list | tuple)
+    array = np.asarray(values, object if is_list else None)
+    if is_list and array.ndim == 2 and np.asarray(values[0]).dtype.kind == "m":
         array = np.asarray(values)  # as objects, rows of nanoseconds become bare integers
     array = values if isinstance(values, np.ma.MaskedArray) else array
     if array.ndim not in (1, 2):
@@ -103,9 +99,7 @@ def _labels(values: Any) -> list[Any]:
 def _refuse_misaligned(arrays: dict[str, Any]) -> None:
     """Labels that differ say that positions do not pair up. A frame's outputs may be renamed."""
     for (first, one), (second, other) in combinations(arrays.items(), 2):
-        dims = [
-            getattr(own, "dims", ()) for own in (one, other) if is_a(own, "xarray", "DataArray")
-        ]
+        dims = [own.dims for own in (one, other) if is_a(own, "xarray", "DataArray")]
         differ = len(dims) == 2 and dims[0] != dims[1] and set(dims[0]) == set(dims[1])
         for axis, (ours, theirs) in enumerate(zip(_labels(one), _labels(other), strict=False)):
             if ours is not None and theirs is not None and not ours.equals(theirs):

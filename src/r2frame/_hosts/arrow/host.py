@@ -7,9 +7,8 @@ import numpy as np
 import pyarrow as pa
 
 from r2frame._engine import Array, Column, from_arrow, from_numpy, is_readable, to_arrow
-from r2frame._hosts.arrow.numbers import days_column, is_instant, numeric_column
+from r2frame._hosts.arrow.numbers import days_column, numeric_column
 from r2frame._hosts.arrow.rows import (
-    TEXT,
     decoded,
     is_missing,
     looked_up,
@@ -19,7 +18,8 @@ from r2frame._hosts.arrow.rows import (
     without_views,
 )
 from r2frame._hosts.messages import not_groupable, not_numbers
-from r2frame._query.source import Host, Labels, Table
+from r2frame._query.source import TEXT, Host, Labels, Table
+from r2frame._query.times import is_instant
 
 _SINCE = ".cast(pa.int64()).cast(pa.duration('us')) or, in SQL, epoch(\"{1}\")"
 _REMEDIES = {
@@ -104,10 +104,9 @@ def result_column(column: Any) -> Any:
     if isinstance(column, Labels):
         texts = [str(name).encode() for name in column.names]
         ends = pa.py_buffer(np.cumsum([0, *map(len, texts)], dtype=np.int64))
-        names = [None, ends, pa.py_buffer(b"".join(texts))]
-        return pa.Array.from_buffers(pa.large_string(), len(texts), names).take(
-            to_arrow(column.codes)
-        )
+        buffers = [None, ends, pa.py_buffer(b"".join(texts))]
+        names = pa.Array.from_buffers(pa.large_string(), len(texts), buffers)
+        return names.take(to_arrow(column.codes))
     if isinstance(column, np.ma.MaskedArray):
         return to_arrow(column.data, np.ma.getmaskarray(column))
     if isinstance(column, np.ndarray):

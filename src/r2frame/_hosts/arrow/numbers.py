@@ -14,7 +14,8 @@ from r2frame._engine import (
     is_readable,
     to_arrow,
 )
-from r2frame._hosts.arrow.rows import TEXT, decoded, is_missing, looked_up, to_numpy
+from r2frame._hosts.arrow.rows import decoded, is_missing, looked_up, to_numpy
+from r2frame._query.source import TEXT
 from r2frame._query.times import DAY, NANOSECONDS, SECOND, quotient
 
 _INTERVAL = np.dtype([("months", np.int32), ("days", np.int32), ("nanoseconds", np.int64)])
@@ -83,10 +84,6 @@ def days_column(values: pa.ChunkedArray) -> Column:
     values = values.cast(pa.date64()) if values.type == pa.date32() else values
     tick = NANOSECONDS[getattr(values.type, "unit", "ms")]
     return in_units(to_numpy(values), tick, DAY, is_missing(values))
-
-
-def is_instant(kind: pa.DataType) -> bool:
-    return bool(pa.types.is_timestamp(kind) or pa.types.is_date(kind))
 
 
 def _intervals(values: pa.ChunkedArray) -> Column | None:

@@ -11,8 +11,6 @@ import pyarrow.compute as pc
 
 from r2frame._engine import Array, to_arrow
 
-TEXT = (pa.string(), pa.large_string(), pa.string_view())
-
 
 def to_numpy(values: pa.ChunkedArray, dtype: Any = np.int64) -> Array:
     """Fixed-width storage, whatever lies under the nulls. Arrow's own method imports pandas."""

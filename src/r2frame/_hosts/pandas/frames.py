@@ -153,9 +153,8 @@ class PandasSelectors(Source):
         else:
             known = name is not None and [*self.rows, *self.rows.index.names].count(name) == 1
             is_column = known and values.array.equals(find(self.rows, role, name)[1].array)
-        return (
-            name if is_column else {"kind": "computed", "name": default if name is None else name}
-        )
+        name = default if name is None else name
+        return name if is_column else {"kind": "computed", "name": name}
 
 
 class PandasSource(PandasSelectors):

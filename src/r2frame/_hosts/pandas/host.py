@@ -10,10 +10,11 @@ import pyarrow as pa
 from r2frame._engine import Array, Column, constant, copy_strings, from_arrow, from_numpy
 from r2frame._hosts.arrays.numbers import numpy_durations, objects_as_numbers
 from r2frame._hosts.arrow.host import ARROW
-from r2frame._hosts.arrow.numbers import days_column, is_instant, numeric_column
+from r2frame._hosts.arrow.numbers import days_column, numeric_column
 from r2frame._hosts.arrow.rows import merged_order
 from r2frame._hosts.messages import not_groupable, not_numbers
 from r2frame._query.source import Host, Labels, Table
+from r2frame._query.times import is_instant
 from r2frame.errors import ColumnError
 
 _SAMPLE = 1 << 14

@@ -9,7 +9,7 @@ import polars as pl
 from r2frame._hosts.messages import not_a_name
 from r2frame._hosts.polars.host import POLARS
 from r2frame._query.arguments import fixed_baseline, whole_number
-from r2frame._query.binding import Query
+from r2frame._query.query import Query
 from r2frame._verbs.score import score_runs
 
 

@@ -133,12 +133,9 @@ class PolarsSource(PolarsSelectors):
         if self._group_by.predicates:
             raise TypeError("r2 cannot follow having(). Filter the result instead.")
         keys = list(self._group_by.by)
-        if (
-            len(keys) == 1
-            and isinstance(keys[0], Iterable)
-            and not isinstance(keys[0], str | pl.Series)
-        ):
-            keys = list(keys[0])
+        only = keys[0] if len(keys) == 1 else None
+        if isinstance(only, Iterable) and not isinstance(only, str | pl.Series):
+            keys = list(only)
         for name, key in self._group_by.named_by.items():
             keys.append((pl.col(key) if isinstance(key, str) else key).alias(name))
         return list(map(_group_key, keys))

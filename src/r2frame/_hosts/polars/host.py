@@ -128,9 +128,7 @@ class PolarsHost(Host):
 
     def series(self, name: str, column: Any) -> pl.Series:
         if isinstance(column, Labels):
-            return pl.Series(name, [str(label) for label in column.names], pl.String).gather(
-                column.codes
-            )
+            return pl.Series(name, list(map(str, column.names)), pl.String).gather(column.codes)
         if isinstance(column, pl.Series):
             return column if column.name == name else column.alias(name)
         return pl.Series(name, result_column(column))

@@ -7,8 +7,9 @@ import numpy as np
 
 from r2frame._engine import Array, Count, Sums
 from r2frame._query.arguments import confidence_level, number, whole_number
-from r2frame._query.binding import Query, bind
+from r2frame._query.binding import bind
 from r2frame._query.keys import Keys
+from r2frame._query.query import Query
 from r2frame._query.source import Labels, Source, Table
 from r2frame._query.state import State
 from r2frame._query.tables import keyed

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from r2frame._engine import Array, Segments, Sums, merge, rounded
-from r2frame._query.binding import Query
+from r2frame._query.query import Query
 from r2frame._query.state import State
 from r2frame._statistics.distributions import adjusted
 from r2frame._statistics.paired import gains, paired_p_value

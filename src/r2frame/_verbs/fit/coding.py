@@ -38,10 +38,10 @@ class Coding:
     @classmethod
     def of_cells(cls, levels: Keys, groups: Array, count: int, skipped: int) -> "Coding":
         """From the level and the group, of `count`, of each used cell, in order."""
-        segments = levels.segments()
+        distinct, segments = levels.distinct()
         pairs = groups * len(segments) + segments.group_of_item()
         starts = np.searchsorted(groups, np.arange(count + 1))
-        return cls(levels.take(segments.firsts()), pairs, starts, skipped)
+        return cls(distinct, pairs, starts, skipped)
 
     @property
     def n_levels(self) -> int:
@@ -118,10 +118,10 @@ class Terms:
         codes = np.zeros(starts[-1], np.int64)
         for at, name in enumerate(self.names):
             if coding := self.codings.get(at):
-                (groups, terms), (levels,) = self.of_cells(at), coding.levels.series
+                (groups, terms), (levels,) = self.of_cells(at), coding.levels.to_lists()
                 own = len(names) + coding.pairs % max(coding.n_levels, 1)
                 codes[(starts[groups] + terms)[terms > 0]] = own[terms > 0]
-                names += [f"{name}[{level}]" for level in coding.levels.host.to_list(levels)]
+                names += [f"{name}[{level}]" for level in levels]
             else:
                 codes[starts[:-1] + self.firsts[at]] = len(names)
                 names.append(str(name))

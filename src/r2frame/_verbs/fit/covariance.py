@@ -36,7 +36,7 @@ def sandwiches(models: Models, groups: Array) -> Array:
     return found
 
 
-def unless_blind(models: Models, variances: Array, classical: Array) -> Array:
+def unless_one_cluster(models: Models, variances: Array, classical: Array) -> Array:
     """A figure that rests on one cluster gets the variance 0, as its residuals sum to 0."""
     if models.n_clusters is None:
         return variances
@@ -78,7 +78,7 @@ def standard_errors(models: Models) -> Array:
         variances = np.einsum("gij,gij->gi", rows, rows) * classical[groups, None]
         if models.meat is not None:
             own = np.einsum("gij,gij->gi", rows @ sandwiches(models, groups), rows)
-            variances = unless_blind(models, np.maximum(own, 0), variances)
+            variances = unless_one_cluster(models, np.maximum(own, 0), variances)
         out[terms] = np.sqrt(variances) * (solution.units[0, groups, None] / units)
     return np.where(solution.kept, out, np.nan)
 

@@ -26,12 +26,12 @@ from r2frame._engine import (
     total,
     without_rows,
 )
-from r2frame._query.binding import Query
+from r2frame._query.query import Query
 from r2frame._query.source import Batch
 from r2frame._query.state import Margins, State
 from r2frame._verbs.fit.coding import Coding, Terms
 
-_GLANCE = 1 << 15
+_FIRST_ROWS = 1 << 15
 """Rows in which to look for too many levels before reading a large batch."""
 
 
@@ -75,9 +75,9 @@ class Design:
     def _refuse_too_many(self, cells: Sequence[State]) -> None:
         self.terms(cells, len(cells[0].arrange(range(len(self.query.names["by"])))[1]))
 
-    def _glance(self, batch: Batch) -> None:
+    def _check_first_rows(self, batch: Batch) -> None:
         """Refuse an id among the predictors by the first rows, before it fills memory."""
-        host, head, cells = self.query.host, np.arange(_GLANCE), []
+        host, head, cells = self.query.host, np.arange(_FIRST_ROWS), []
         batch = {role: [host.take(series, head) for series in own] for role, own in batch.items()}
         values, faults = self._values(batch)
         for at in range(len(self.text)):
@@ -88,8 +88,8 @@ class Design:
 
     def scan(self, batch: Batch, precision: Precision) -> tuple[Margins, Grouping]:
         """A batch's margins (by group, each text predictor and each pair), and its groups."""
-        if self.text and len(batch["y"][0]) > 4 * _GLANCE:
-            self._glance(batch)
+        if self.text and len(batch["y"][0]) > 4 * _FIRST_ROWS:
+            self._check_first_rows(batch)
         (values, faults), weighted = self._values(batch), self.query.weighted
         size, text = len(values) - weighted, range(len(self.text))
 
@@ -112,15 +112,13 @@ class Design:
         for at, state in zip(self.text, cells, strict=False):
             skipped = int(self.intercept or bool(codings))  # as in R, one predictor stands for it
             used, last = np.flatnonzero(state.sums.n), len(state.keys) - 1
-            groups = state.arrange(range(last))[1].group_of_item()[used]
-            codings[at] = Coding.of_cells(
-                state.keys.pick([last]).take(used), groups, count, skipped
-            )
+            levels, groups = state.keys.pick([last]).take(used), state.parents(range(last))[used]
+            codings[at] = Coding.of_cells(levels, groups, count, skipped)
         return Terms(self.predictors, codings, count)
 
     def dummies(self, margins: Margins, terms: Terms) -> list[Entries]:
         """The dummies' products with the constant, themselves, y and the other terms."""
-        (whole, *states), by = margins.states, len(self.query.names["by"])
+        (whole, *states), by = margins.states, range(len(self.query.names["by"]))
         places = [terms.sizes, *terms.numeric_places]  # y follows the last term
         found, term_of_cell = [], []
         for at, cells in zip(self.text, states, strict=False):
@@ -135,15 +133,9 @@ class Design:
                 gap = sums.mean_less(column(value), whole.sums, groups)
                 found.append(Entries(groups, own, place[groups], sums.weight * gap))
 
-        def coarser(state: State, *keys: int) -> Array:
-            """Each pair of levels' group or, with a key, its cell of that predictor."""
-            return state.arrange([*range(by), *keys])[1].group_of_item()
-
         pairs = combinations(term_of_cell, 2)
         for (first, second), state in zip(pairs, states[len(self.text) :], strict=True):
-            rows, columns = first[coarser(state, by)], second[coarser(state, by + 1)]
-            own = np.flatnonzero((rows > 0) & (columns > 0))
-            found.append(
-                Entries(coarser(state)[own], rows[own], columns[own], state.sums.weight[own])
-            )
+            rows, columns = first[state.parents([*by, -2])], second[state.parents([*by, -1])]
+            own, groups = np.flatnonzero((rows > 0) & (columns > 0)), state.parents(by)
+            found.append(Entries(groups[own], rows[own], columns[own], state.sums.weight[own]))
         return found

@@ -3,10 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from r2frame._engine import Array, Grouping, Precision, Solution, refine, solve
-from r2frame._query.arguments import as_list, one_of
+from r2frame._query.arguments import as_list, flag, one_of
 from r2frame._query.binding import bind, keys_of
 from r2frame._query.source import Batch, Selection, Source
 from r2frame._query.state import Margins
@@ -50,23 +48,21 @@ def _first_pass(
         sums, dummies = states[0].sums.promoted(highest), design.dummies(margins, terms)
         return solve(solution, sums, dummies, design.intercept, chosen, precision)
 
-    if (doubtful := solve_for(whole.sums.n > 0, Precision.FLOAT)).any():
+    if (imprecise := solve_for(whole.sums.n > 0, Precision.FLOAT)).any():
         if grouping is not None and not design.text:
-            whole.sums = refine(
-                whole.sums, doubtful, query.values(selection.sample), grouping, precise
-            )
+            values = query.values(selection.sample)
+            whole.sums = refine(whole.sums, imprecise, values, grouping, precise)
         elif in_memory:
             margins = _settled(design, scan(selection.sample, precise)[0])
-        solve_for(doubtful, precise)
+        solve_for(imprecise, precise)
     return margins, terms, solution, grouping
 
 
 def fit(source: Source, y: Any, *, intercept: Any, errors: Any, **arguments: Any) -> Models:
-    if not isinstance(intercept, bool | np.bool_):
-        raise TypeError(f"intercept must be True or False, not {intercept!r}.")
+    intercept = flag("intercept", intercept)
     one_of("errors", errors, ("classical", "robust"))
     query, selection = bind(source, y, **arguments)
-    errors = "clustered" if query.names["cluster"] else errors
+    errors = "clustered" if query.clustered else errors
     option = "cluster" if errors == "clustered" else f"errors={errors!r}"
     if errors != "classical":
         source.require_repeatable(option, "a second pass over the rows")
@@ -79,16 +75,14 @@ def fit(source: Source, y: Any, *, intercept: Any, errors: Any, **arguments: Any
     selectors = {role: source.pin(role, as_list(value)) for role, value in given.items()}
 
     design = Design(
-        replace(query, names=query.names | {"cluster": []}), predictors, text, bool(intercept)
+        replace(query, names=query.names | {"cluster": []}), predictors, text, intercept
     )
     margins, terms, solution, grouping = _first_pass(design, selection, source.in_memory)
     if errors != "classical":
         terms.refuse_too_uneven(option)
     keys, sums = margins.states[0].keys, margins.states[0].sums
     counts = sums.n, sums.count()
-    models = Models(
-        query.names, selectors, design.intercept, errors, keys, terms, solution, *counts
-    )
+    models = Models(query.names, selectors, intercept, errors, keys, terms, solution, *counts)
     if source.repeatable:
         second_pass(models, query, selection, grouping)
     return models

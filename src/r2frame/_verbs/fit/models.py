@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from r2frame._engine import Array, Column, Grouping, Solution, from_numpy
-from r2frame._query.binding import Query
 from r2frame._query.keys import Keys
 from r2frame._query.matching import match
+from r2frame._query.query import Query
 from r2frame._query.source import Batch
 from r2frame._statistics.verdicts import causes
 from r2frame._verbs.fit.coding import Terms
@@ -40,15 +40,13 @@ class Models:
     n_clusters: Array | None = None
 
     def is_finite(self) -> Array:
-        finite: Array = ~(
-            np.isnan(self.solution.residual_norm) | np.isnan(self.solution.total_norm)
-        )
+        solution = self.solution
+        finite: Array = ~(np.isnan(solution.residual_norm) | np.isnan(solution.total_norm))
         return finite
 
     def df_resid(self) -> Array:
-        rank = np.where(
-            self.is_finite(), self.solution.rank, self.terms.sizes - (not self.intercept)
-        )
+        full_rank = self.terms.sizes - (not self.intercept)
+        rank = np.where(self.is_finite(), self.solution.rank, full_rank)
         df: Array = np.maximum(self.n - rank, 0)
         return df
 
@@ -62,11 +60,6 @@ class Models:
 
     def cause(self) -> Array:
         return causes(self.df_resid() == 0, self.is_finite(), self.solution.total_norm == 0)
-
-    def sigma(self) -> Array:
-        with np.errstate(all="ignore"):
-            sigma = self.solution.residual_norm / np.sqrt(self.df_resid())
-        return np.where(self.has_residuals(), sigma, np.nan)
 
     def residual_share(self) -> Array:
         """SSres in the units of `Solution.scale`."""

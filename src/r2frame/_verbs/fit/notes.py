@@ -50,9 +50,9 @@ def undefined(models: Models, f_stat: Array, lacks_se: Array) -> Iterator[str]:
 
 def hints(models: Models, shown: Callable[[Any], str]) -> Iterator[str]:
     for at, coding in models.terms.codings.items():
-        name, host = shown(models.terms.names[at]), models.keys.host
+        name = shown(models.terms.names[at])
         if coding.n_levels > _MANY_LEVELS:
-            levels = host.to_list(*coding.levels.take(np.arange(_MANY_LEVELS)).series)
+            (levels,) = coding.levels.take(np.arange(_MANY_LEVELS)).to_lists()
             if all(isinstance(level, str) and _NUMBER.fullmatch(level) for level in levels):
                 yield f"Note: {name} is text that looks like numbers; convert it to fit one slope."
         references = coding.pairs[models.terms.of_cells(at)[1] == 0] % max(coding.n_levels, 1)

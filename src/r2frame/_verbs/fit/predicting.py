@@ -1,11 +1,12 @@
 """A fit's predictions for the rows of a frame, and their intervals."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from r2frame._engine import Array, Grouping, Output, Projector, constant, to_floats
-from r2frame._query.binding import Query
+from r2frame._query.query import Query
 from r2frame._query.source import Source, Table
 from r2frame._statistics.distributions import t_quantile
 from r2frame._verbs.fit import covariance
@@ -20,11 +21,13 @@ class _Rows:
     def __init__(self, models: Models, source: Source, *roles: str) -> None:
         if not source.in_memory:
             raise TypeError("frame must be an eager frame. Collect it, or predict batch by batch.")
-        wanted = {role: models.selectors[role] for role in ("x", "by", *roles)}
-        selection = source.reselect({"weights": []} | wanted)
+        selectors: dict[str, list[Any]] = {"weights": []}
+        for role in ("x", "by", *roles):
+            selectors[role] = [source.unpin(role, pinned) for pinned in models.selectors[role]]
+        selection = source.select(selectors)
         names = split_predictors(selection.names, models.terms.codings)
         batch = split_predictors(selection.sample, models.terms.codings)
-        query = Query(source.host, names, False, None, "drop", 1, False)
+        query = Query(source.host, names)
         values, self._count = query.values(batch), len(selection.sample["x"][0])
         query.refuse_faults(query.faults(values))
         self._weights = [values.pop()] if query.weighted else []
@@ -90,7 +93,9 @@ def intervals(models: Models, source: Source, kind: str, confidence: float) -> T
     noise = rows.by_row(covariance.noise(models))
     variance = noise * leverage
     if models.meat is not None:
-        variance = covariance.unless_blind(models, rows.squares(covariance.roots(models)), variance)
+        variance = covariance.unless_one_cluster(
+            models, rows.squares(covariance.roots(models)), variance
+        )
     if kind == "prediction":
         variance += noise / np.where(rows.weights > 0, rows.weights, np.nan)
     quantile = t_quantile(confidence, covariance.degrees_of_freedom(models))

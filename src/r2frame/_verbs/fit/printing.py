@@ -12,7 +12,7 @@ from r2frame._verbs.fit import notes
 from r2frame._verbs.fit.models import Models
 from r2frame._verbs.fit.statistics import coefficients, summary
 
-_MOST_GROUPS, _MOST_TERMS, _WIDEST = 10, 40, 40
+_MOST_GROUPS, _MOST_PREDICTORS, _MOST_TERMS, _WIDEST = 10, 10, 40, 40
 
 
 def _cell(value: Any) -> str:
@@ -39,8 +39,8 @@ def _grid(columns: Sequence[tuple[Any, Any]], rows: int, most: int, noun: str) -
 
 def _heading(models: Models) -> list[str]:
     names, predictors = models.names, [_cell(name) for name in models.terms.names]
-    if len(predictors) > _MOST_GROUPS:
-        predictors[_MOST_GROUPS - 1 : -1] = ["…"]
+    if len(predictors) > _MOST_PREDICTORS:
+        predictors[_MOST_PREDICTORS - 1 : -1] = ["…"]
     title = f"Linear fit: {_cell(names['y'][0])} ~ {' + '.join(predictors)}"
     title += "" if models.intercept else ", no intercept"
     title += "".join(f", weighted by {_cell(name)}" for name in names["weights"])
@@ -75,10 +75,9 @@ def _quantiles(values: Array, *shares: float) -> Array:
 
 def _many(models: Models, totals: dict[str, Any], terms: dict[str, Any]) -> list[str]:
     shown = models.keys.take(np.arange(min(len(models.n), _MOST_GROUPS)))
-    columns = [*zip(models.names["by"], map(shown.host.to_list, shown.series), strict=True)]
-    columns += [
-        (name, totals[name]) for name in ("n", "r2", "adj_r2", "loo_r2", "sigma", "verdict")
-    ]
+    columns = [*zip(models.names["by"], shown.to_lists(), strict=True)]
+    figures = "n", "r2", "adj_r2", "loo_r2", "sigma", "verdict"
+    columns += [(name, totals[name]) for name in figures]
     table = _grid(columns, len(models.n), _MOST_GROUPS, "group")
     return [*table, "", "Estimates across the groups:", *_variation(terms)]
 

@@ -20,7 +20,7 @@ from r2frame._engine import (
     scan,
     total,
 )
-from r2frame._query.binding import Query
+from r2frame._query.query import Query
 from r2frame._query.source import Batch, Selection
 from r2frame._query.state import State
 from r2frame._verbs.fit.coding import split_predictors

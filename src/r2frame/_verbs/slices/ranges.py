@@ -9,7 +9,6 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -28,12 +27,12 @@ from r2frame._engine import (
 from r2frame._query.keys import Keys
 from r2frame._query.source import Host, Series
 from r2frame._query.text import MISSING, as_text
+from r2frame._query.times import NANOSECONDS, SECOND
 from r2frame.errors import ColumnError
 
 _MOST_LISTED, _MOST_BUCKETS = 20, 1 << 13
 _SLACK = 0.02
 """The share of a range's rows by which a cut may move, to fall on a round number."""
-_TICKS_A_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _IN_CACHE = 32
 """As the cost of a row, this makes morsels small enough for numpy to work in the cache."""
 
@@ -143,7 +142,7 @@ class Histogram:
 def _steps(size: float, kind: pa.DataType) -> Iterator[Fraction]:
     """What round values are multiples of, coarsest first."""
     if pa.types.is_temporal(kind):
-        second = _TICKS_A_SECOND[getattr(kind, "unit", "ms")]
+        second = SECOND // NANOSECONDS[getattr(kind, "unit", "ms")]
         if kind != pa.date32():
             yield from (Fraction(seconds * second) for seconds in (86_400, 3600, 60))
         size = 1 if kind == pa.date32() else second
@@ -181,9 +180,7 @@ class Ranges:
 
     def _text(self, cut: float) -> str:
         if pa.types.is_temporal(self.kind):
-            ticks: Any = pa.scalar(
-                int(cut), pa.int32() if self.kind.bit_width == 32 else pa.int64()
-            )
+            ticks = pa.scalar(int(cut), pa.int32() if self.kind.bit_width == 32 else pa.int64())
             return as_text(ticks.cast(self.kind).as_py())
         return str(int(cut)) if pa.types.is_integer(self.kind) else repr(cut).removesuffix(".0")
 

@@ -17,7 +17,7 @@ from r2frame._verbs.slices.reading import ERRORS, Reader, find_ranges
 from r2frame._verbs.slices.rest import against_the_rest
 
 VERDICTS = ("worse", "no clear difference", "infinite values")
-WORSE, UNCLEAR, INFINITE = range(3)
+_WORSE, _UNCLEAR, _INFINITE = range(3)
 
 
 def _sharpness(own: Sample, rest: Sample) -> Array:
@@ -36,10 +36,8 @@ class Slicing:
 
     def _describe(self, places: tuple[int, ...], cells: State) -> dict[str, Array]:
         query = self.reader.query
-        state, own, rest, ratio = against_the_rest(
-            query.settle(cells), bool(query.names["cluster"])
-        )
-        scores, ss_tot = Scores(query, state.sums), Scores(query, state.roll_up([])[0].sums).ss_tot
+        state, own, rest, ratio = against_the_rest(query.settle(cells), query.clustered)
+        scores, ss_tot = Scores(query, state.sums), Scores(query, state.overall().sums).ss_tot
         kept, half = np.flatnonzero(~scores.too_few), ratio.p_value() / 2
         # A few other rows can easily have small errors, by missing the tail.
         tested = scores.n.sum() - scores.n >= query.min_n
@@ -66,11 +64,10 @@ class Slicing:
             parts = list(map(self._describe, self.reader.sets, margins.states))
         found = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
         p = found["p_adjusted"] = adjusted(found["p_value"], "holm")
-        verdict = np.select(
-            [~found.pop("finite"), p < 1 - self.confidence], [INFINITE, WORSE], UNCLEAR
-        )
+        verdict = np.where(p < 1 - self.confidence, _WORSE, _UNCLEAR)
+        verdict[~found.pop("finite")] = _INFINITE
         # In single precision slices of the same rows tie, and so the simpler comes first.
-        order = np.lexsort([-found.pop("sharpness").astype(np.float32), verdict != WORSE])
+        order = np.lexsort([-found.pop("sharpness").astype(np.float32), verdict != _WORSE])
         texts = {name: Labels(found.pop(name).tolist(), order) for name in ("column", "value")}
         numbers = {name: values[order] for name, values in found.items()}
         return texts | numbers | {"verdict": Labels(VERDICTS, verdict[order])}
@@ -87,9 +84,8 @@ def bind_slicing(
     query, selection = bind(source, y, by=None, **arguments)
     if query.n_models > 1:
         raise ValueError("pred must be one column in slices. Call it once for each prediction.")
-    return Slicing(
-        Reader(query, find_ranges(source, query, selection, bins), depth), level
-    ), selection
+    reader = Reader(query, find_ranges(source, query, selection, bins), depth)
+    return Slicing(reader, level), selection
 
 
 def slices(source: Source, y: Any, **arguments: Any) -> Any:

@@ -9,8 +9,8 @@ from itertools import combinations
 import numpy as np
 
 from r2frame._engine import Grouping, Layout, total
-from r2frame._query.binding import Query
 from r2frame._query.keys import Keys
+from r2frame._query.query import Query
 from r2frame._query.source import Batch, Selection, Source
 from r2frame._query.state import Margins, State
 from r2frame._statistics.ratios import ratio_layout
@@ -20,7 +20,7 @@ from r2frame.errors import ColumnError
 
 ERRORS = total(error(1))
 _MOST_SLICES = 100_000
-_GLANCE = 1 << 17
+_FIRST_ROWS = 1 << 17
 """Rows in which to look for too many slices before reading a large batch."""
 
 _Histograms = list[Histogram | None]
@@ -74,12 +74,12 @@ class Reader:
                 "out of over, or join its rare values into one."
             )
 
-    def _glance(self, keys: Keys) -> None:
-        some = keys.take(np.arange(_GLANCE))
+    def _check_first_rows(self, keys: Keys) -> None:
+        some = keys.take(np.arange(_FIRST_ROWS))
         counts: dict[tuple[int, ...], int] = {}
         for places in self.sets:
             if len(places) == 1 or math.prod(counts[at,] for at in places) > _MOST_SLICES:
-                grouping = Grouping(some.pick(places), _GLANCE)
+                grouping = Grouping(some.pick(places), _FIRST_ROWS)
                 grouping.find()
                 counts[places] = len(grouping)
                 self._refuse_too_many(grouping.keys, len(grouping))
@@ -94,8 +94,8 @@ class Reader:
         query, layout = self.query, ratio_layout(self.query, ERRORS)
         keys, values = query.keys(self._coded(batch), ["over", "cluster"]), query.values(batch)
         rows, cluster = len(values[0]), range(len(self.ranges), len(keys))
-        if rows > 8 * _GLANCE:
-            self._glance(keys)
+        if rows > 8 * _FIRST_ROWS:
+            self._check_first_rows(keys)
         groupings = (Grouping(keys.pick([*places, *cluster]), rows) for places in self.sets)
         return Margins([self._checked(query.state(layout, values, own)) for own in groupings])
 

@@ -26,7 +26,7 @@ class _Clusters:
 
     def __init__(self, cells: State, group: Array, own: Sample) -> None:
         self._cells, self._slice, self._own = cells.sums, group, own
-        self._cluster = cells.arrange([len(cells.keys) - 1])[1].group_of_item()
+        self._cluster = cells.parents([len(cells.keys) - 1])
         rows = cells.sums.n
         sizes = np.bincount(self._cluster, rows)
         self.count = np.count_nonzero(sizes)
@@ -48,10 +48,8 @@ class _Clusters:
         """The other rows among the counted slices, and `Ratio`'s `shared`."""
         own, cells, at = self._own, self._cells, self._slice
         error, weight = _others(own.error, counted), _others(own.weight, counted)
-        e, w = (
-            self._shares(cells[ERROR], counted, error),
-            self._shares(cells.weight, counted, weight),
-        )
+        e = self._shares(cells[ERROR], counted, error)
+        w = self._shares(cells.weight, counted, weight)
         products = []
         for (a, a_left, a_rest), (b, b_left, b_rest) in ((e, e), (e, w), (w, w)):
             taken = self._by_slice((a * b)[self._cluster] - a_left * b_left)

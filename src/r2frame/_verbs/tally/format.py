@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from r2frame._engine import Array, Count, Factor, Grouping, Sum, centred, column, total
-from r2frame._query.binding import Query
 from r2frame._query.keys import Keys
+from r2frame._query.query import Inputs, Query
 from r2frame._query.source import Host, Series
 from r2frame._statistics.paired import gain_sum
 from r2frame._statistics.scores import Y, absolutes, deviation, error, squares
@@ -38,7 +38,7 @@ class Catalog:
 @lru_cache(64)
 def catalog(slots: tuple[int, ...], baseline: bool) -> Catalog:
     """For models that a tally numbers as `slots`. The names do not depend on the baseline."""
-    y, d = centred(Y), deviation(len(slots), baseline)
+    y, d = centred(Y), deviation(Inputs(len(slots), has_baseline=baseline))
     shared = {"n": total(weight_power=0), "weight": total(), "ss_y": squares(y)}
     shared |= {"abs_y": absolutes(Y), "sum_d": total(d), "ss_tot": squares(d)}
     shared |= {f"w2_d{power}": total(*[d] * power, weight_power=2) for power in range(5)}
@@ -112,9 +112,8 @@ def read_headers(host: Host, headers: Series) -> tuple[dict[str, Any], dict[str,
         return {}, {}
     grouping = Grouping(Keys(host, [HEADER], [headers]), len(headers))
     grouping.find()
-    (held, *others), exponents = zip(
-        *map(_parse, host.to_list(grouping.keys.series[0])), strict=True
-    )
+    (texts,) = grouping.keys.to_lists()
+    (held, *others), exponents = zip(*map(_parse, texts), strict=True)
     for other in others:
         if other != held:
             raise DataError(

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from r2frame._engine import Array, Column, Grouping, Layout, Precision, to_floats
-from r2frame._query.binding import KEYS, Query
+from r2frame._query.query import KEYS, Query
 from r2frame._query.source import NEEDS_ROWS, Batch, Selection, Source
 from r2frame._query.state import State
 from r2frame._verbs.tally.format import (

@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 
 from r2frame._engine import Array, Layout, Number, Precision, Sums, centred, rounded, total
-from r2frame._query.binding import Query, bind
+from r2frame._query.binding import bind
+from r2frame._query.query import Inputs, Query
 from r2frame._query.source import Labels, Source, Table
 from r2frame._query.state import State
 from r2frame._query.tables import keyed
+from r2frame._statistics.scores import score_layout
 from r2frame._verbs.tally.format import COUNTS, HEADER, Catalog, catalog, contents, header, numbered
 
 _PLAIN = 200
@@ -17,9 +19,9 @@ _PLAIN = 200
 
 
 @lru_cache
-def _layout(n_models: int, weighted: bool, baseline: bool) -> Layout:
-    sums = [each for _, each in catalog(numbered(n_models), baseline).sums]
-    return Layout(1 + n_models + baseline, weighted, sums, count_causes=True)
+def _layout(inputs: Inputs) -> Layout:
+    sums = [each for _, each in catalog(numbered(inputs.n_models), inputs.has_baseline).sums]
+    return score_layout(inputs, *sums, count_causes=True)
 
 
 def _numbers(names: Catalog, sums: Sums) -> dict[str, Number]:
@@ -61,5 +63,4 @@ def _table(query: Query, state: State) -> Table:
 
 def tally(source: Source, y: Any, **arguments: Any) -> Any:
     query, selection = bind(source, y, **arguments)
-    layout = _layout(query.n_models, query.weighted, query.has_baseline)
-    return query.frame(selection, layout, partial(_table, query))
+    return query.frame(selection, _layout(query.inputs), partial(_table, query))

@@ -1,0 +1,163 @@
+"""A call's resolved arguments, which reduce a source's rows to a state."""
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from r2frame._engine import Array, Column, Grouping, Layout, Precision, census, constant, scan
+from r2frame._query.keys import Keys
+from r2frame._query.source import Batch, Host, Selection, Table
+from r2frame._query.state import State
+from r2frame._query.text import counted
+from r2frame.errors import DataError
+
+_VALUES = ("y", "pred", "not_worse_than", "x", "baseline", "weights")
+KEYS = ("by", "period", "cluster")
+
+
+class Inputs(NamedTuple):
+    """Which columns a query has. Its layout depends on nothing else, so this keys their caches."""
+
+    n_models: int
+    weighted: bool = False
+    has_baseline: bool = False
+    clustered: bool = False
+
+    @property
+    def models(self) -> range:
+        """Their places among the values. y comes before them, and any baseline after."""
+        return range(1, self.n_models + 1)
+
+
+@dataclass(slots=True)
+class Query:
+    """It holds no data, so that it can travel to workers."""
+
+    host: Host
+    names: dict[str, list[Hashable]]
+    several: bool = False
+    """Whether results name their prediction."""
+    fixed_baseline: float | None = None
+    missing: str = "drop"
+    min_n: int = 1
+    drop_missing_keys: bool = False
+
+    @property
+    def n_models(self) -> int:
+        return len(self.names["pred"]) + ("not_worse_than" in self.names)
+
+    @property
+    def weighted(self) -> bool:
+        return bool(self.names["weights"])
+
+    @property
+    def has_baseline(self) -> bool:
+        return self.fixed_baseline is not None or bool(self.names["baseline"])
+
+    @property
+    def clustered(self) -> bool:
+        return bool(self.names.get("cluster"))
+
+    @property
+    def inputs(self) -> Inputs:
+        return Inputs(self.n_models, self.weighted, self.has_baseline, self.clustered)
+
+    def named(self, roles: Sequence[str]) -> list[Hashable]:
+        return [name for role in roles for name in self.names.get(role, ())]
+
+    def values(self, batch: Batch) -> list[Column]:
+        """y, the predictions or predictors, any baseline and any weights."""
+        columns = [
+            (self.host.predictor if role == "x" else self.host.values)(series, name)
+            for role in _VALUES
+            if role in batch
+            for series, name in zip(batch[role], self.names[role], strict=True)
+        ]
+        if self.fixed_baseline is not None:
+            columns.insert(1 + self.n_models, constant(self.fixed_baseline, len(columns[0])))
+        return columns
+
+    def keys(self, batch: Batch, roles: Sequence[str] = KEYS) -> Keys:
+        series = [own for role in roles for own in batch.get(role, ())]
+        return Keys(self.host, self.named(roles), series)
+
+    def faults(self, values: Sequence[Column], any_dropped: bool = True) -> Array:
+        """What `refuse_faults` looks at. A row with a fault is among those dropped."""
+        faults = np.zeros(len(values) + 1, np.int64)
+        if any_dropped and self.missing == "raise":
+            faults[:-1] = [census(column).missing for column in values]
+        if any_dropped and self.weighted:
+            faults[-1] = census(values[-1]).bad_weights
+        return faults
+
+    def scan(self, layout: Layout, batch: Batch, precision: Precision = Precision.FLOAT) -> State:
+        values = self.values(batch)
+        return self.state(layout, values, Grouping(self.keys(batch), len(values[0])), precision)
+
+    def state(
+        self,
+        layout: Layout,
+        values: Sequence[Column],
+        grouping: Grouping,
+        precision: Precision = Precision.FLOAT,
+    ) -> State:
+        sums = scan(layout, values, grouping, precision)
+        matters = self.weighted or self.missing == "raise"
+        return State(grouping.keys, sums, self.faults(values, matters and bool(sums.count().any())))
+
+    def refuse_missing(self, name: Hashable, rows: int) -> None:
+        if rows and self.missing == "raise":
+            raise DataError(
+                f"Column {name!r} is missing in {counted(rows, 'row')}. "
+                "Fill those values, or pass missing='drop' to leave the rows out."
+            )
+
+    def refuse_faults(self, faults: Array) -> None:
+        *missing, bad_weights = faults.tolist()
+        if bad_weights:
+            raise DataError(
+                f"Column {self.names['weights'][0]!r} has a negative or infinite weight in "
+                f"{counted(bad_weights, 'row')}. Correct them, or set them to 0 to drop the rows."
+            )
+        if any(missing):
+            if self.fixed_baseline is not None:
+                del missing[1 + self.n_models]
+            for name, rows in zip(self.named(_VALUES), missing, strict=True):
+                self.refuse_missing(name, rows)
+
+    def settle(self, state: State) -> State:
+        """Judge the complete state: refuse bad data, and drop the groups that a groupby would."""
+        self.refuse_faults(state.faults)
+        if self.drop_missing_keys:
+            missing = state.keys.pick(range(len(self.names["by"]))).is_missing()
+            state = state.take(np.flatnonzero(~missing))
+        if self.clustered and (rows := state.rows_without(-1)):
+            raise DataError(
+                f"Cluster column {self.names['cluster'][0]!r} is missing in "
+                f"{counted(rows, 'row')}. Give those rows a cluster, or filter them out."
+            )
+        return state
+
+    def _step(self, sums: Layout | Callable[[Batch], State]) -> Callable[[Batch], State]:
+        return partial(self.scan, sums) if isinstance(sums, Layout) else sums
+
+    @np.errstate(all="ignore")  # undefined results come out as NaN
+    def _finish(self, finish: Callable[[State], Table], state: State) -> Table:
+        return finish(self.settle(state))
+
+    def reduce(self, selection: Selection, sums: Layout | Callable[[Batch], State]) -> State:
+        """Read all rows now. `sums` is a layout, or a function that takes a batch's sums."""
+        return self.settle(selection.reduce(self._step(sums), State.merge))
+
+    def frame(
+        self,
+        selection: Selection,
+        sums: Layout | Callable[[Batch], State],
+        finish: Callable[[State], Table],
+    ) -> Any:
+        """`finish` of `reduce` as a frame, which is lazy if the source is."""
+
+        return selection.frame(self._step(sums), State.merge, partial(self._finish, finish))
