@@ -13,7 +13,8 @@ import pyarrow as pa
 
 from r2frame._engine import single_threaded
 from r2frame._hosts.pandas.buckets import fixed
-from r2frame._hosts.pandas.frames import PandasSelectors, PandasSource, grouped_values, listed
+from r2frame._hosts.pandas.columns import grouped_values, listed
+from r2frame._hosts.pandas.frames import PandasSelectors, PandasSource
 from r2frame._hosts.pandas.host import PANDAS
 from r2frame._query.source import Batch, Selection, StateT, Table
 

@@ -1,7 +1,5 @@
 """`check(not_worse_than=)`: one-sided paired tests of each prediction against the last column."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from r2frame._engine import Array, Segments, Sums, merge, rounded
@@ -10,15 +8,6 @@ from r2frame._query.state import State
 from r2frame._statistics.distributions import adjusted
 from r2frame._statistics.paired import gains, paired_p_value
 from r2frame._statistics.units import Units
-
-
-class Shortfall(NamedTuple):
-    """Each group and then, if several are judged, all of those together."""
-
-    sums: Sums
-    delta: Array
-    p_adjusted: Array
-    """Like `delta`, indexed [group, model]. NaN where there is no test."""
 
 
 def _test(units: Units, model: int, margin: float) -> tuple[Array, Array]:
@@ -41,14 +30,20 @@ def _tests(units: Units, judged: Array, margin: float) -> tuple[Array, Array]:
     return delta, adjusted(np.where(judged[:, None], p_value, np.nan), "holm")
 
 
-def shortfall(query: Query, state: State, units: Units, judged: Array, margin: float) -> Shortfall:
+def shortfall(
+    query: Query, state: State, units: Units, judged: Array, margin: float
+) -> tuple[Sums, Array, Array]:
+    """The sums of each group and then, if several are judged, of all those together.
+
+    With them come the gains and the adjusted p-values, indexed [group, model], or NaN.
+    """
     sums, (delta, p) = units.state.sums, _tests(units, judged, margin)
     if np.count_nonzero(judged) < 2:
-        return Shortfall(sums, delta, p)
+        return sums, delta, p
     cells = state.take(np.flatnonzero(units.of_cells(judged)))
     whole = Units(query, cells.roll_up(range(len(units.keys), len(state.keys)))[0])
     whole_delta, whole_p = _tests(whole, np.ones(1, np.bool_), margin)
     # The groups get half of the false alarms. As one test among theirs, all rows would get few.
     p = np.minimum(2 * np.concatenate([p, whole_p]), 1)
     sums = merge([sums, whole.state.sums], Segments.apart(len(sums) + 1))
-    return Shortfall(sums, np.concatenate([delta, whole_delta]), p)
+    return sums, np.concatenate([delta, whole_delta]), p
