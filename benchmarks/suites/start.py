@@ -1,9 +1,11 @@
 """What a new process pays before its first answers."""
 
+import compileall
 import subprocess
 import sys
 from functools import partial
 
+import r2frame
 from benchmarks.agreement import same_r2
 from benchmarks.contest import Contest
 from benchmarks.data import HOSTS, grouping
@@ -46,6 +48,7 @@ GROUP_BY = {"pandas": "groupby", "polars": "group_by"}
 
 
 def launch(options):
+    compileall.compile_dir(r2frame.__path__[0], quiet=1)  # as pip does, and did for the rival
     for label, script in {
         "import and a first score by a string key": SCORE,
         "the same, then every verb once": SCORE + TOUR,

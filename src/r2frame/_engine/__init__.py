@@ -1,6 +1,12 @@
 """Keys to groups, and rows to mergeable sums. Outer layers import only what is listed here."""
 
-from r2frame._engine.data.arrays import census, missing_in_any, to_floats, without_rows
+from r2frame._engine.data.arrays import (
+    census,
+    divide_small,
+    missing_in_any,
+    to_floats,
+    without_rows,
+)
 from r2frame._engine.data.columns import (
     Column,
     constant,
@@ -49,6 +55,7 @@ __all__ = [
     "column",
     "constant",
     "copy_strings",
+    "divide_small",
     "for_each_morsel",
     "from_arrow",
     "from_numpy",

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -26,10 +27,7 @@ class Keys:
         return list(map(self.host.key, self.series, self.names))
 
     def surrogates(self) -> list[Column]:
-        return [
-            self.host.surrogate_key(series) or self.host.key(series, name)
-            for series, name in zip(self.series, self.names, strict=True)
-        ]
+        return [*chain(*map(self.host.surrogate_keys, self.series, self.names))]
 
     def segments(self) -> Segments:
         return sort_rows(self.columns())

@@ -54,9 +54,9 @@ class Host(ABC):
     def key(self, series: Series, name: Hashable) -> Column:
         """A column that groups and sorts as the series does, missing values last."""
 
-    def surrogate_key(self, series: Series) -> Column | None:
-        """A cheaper key, if any. It may sort otherwise, and may tell equal values apart."""
-        return None
+    def surrogate_keys(self, series: Series, name: Hashable) -> list[Column]:
+        """The cheapest columns to hash. They may sort otherwise, and tell equal values apart."""
+        return [self.key(series, name)]
 
     @abstractmethod
     def is_text(self, series: Series) -> bool:

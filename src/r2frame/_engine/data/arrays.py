@@ -8,7 +8,7 @@ import numpy as np
 
 from r2frame._engine.data.columns import Column, Columns, Storage, from_numpy
 from r2frame._engine.data.reading import leading, pieces, vectors
-from r2frame._engine.jit import LANES, Array, Buffer, Value, Variable, address, kernel
+from r2frame._engine.jit import LANES, Array, Buffer, Value, Variable, address, each, kernel, where
 from r2frame._engine.machine.threads import for_each_morsel
 
 ORDINARY = 1e30
@@ -127,3 +127,26 @@ def without_rows(column: Column, missing: Array) -> Column:
         return column
     values, own = to_exact(column)
     return from_numpy(values, missing if own is None else missing | own)
+
+
+@kernel
+def _divide(words: Buffer, width: Value, divisor: Buffer, out: Buffer) -> Any:
+    inexact = Variable(False)
+    for row in each(0, out.size):
+        low = words[row * width]
+        inexact.value |= ~(low + 2**53).below(2**54)
+        for at in each(1, width):
+            inexact.value |= words[row * width + at] != where(low < 0, -1, 0)
+        out[row] = low.to_float() / divisor[0]
+    return inexact.value.to_int()
+
+
+def divide_small(words: Array, divisor: float, out: Array) -> list[slice]:
+    """Divide integers of a row of words each. Returns the stretches of rows where float64 does not
+    hold them all, which are left wrong."""
+
+    def divide(start: int, stop: int) -> list[slice]:
+        inexact = _divide(words[start:stop], words.shape[1], np.array([divisor]), out[start:stop])
+        return [slice(start, stop)] * inexact
+
+    return [rows for found in for_each_morsel(divide, len(out), 16) for rows in found]

@@ -1,7 +1,7 @@
 """How a kernel reads a row, or a vector of rows, of any column."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -34,6 +34,11 @@ def _bits(bitmap: Buffer, first: Value, lanes: int) -> Any:
         return (bitmap[first >> 3] >> (first & 7)) & 1 != 0
     both = bitmap[first >> 3] | (bitmap[(first + (lanes - 1)) >> 3] << 8)
     return (both >> (first & 7)) & vector([1 << lane for lane in range(lanes)]) != 0
+
+
+def short_words(length: Value, first: Value, second: Value) -> list[Value]:
+    """Two words that hold a text of up to `INLINE` bytes, from the words of its bytes."""
+    return [length | (second << 32), first]
 
 
 class Text:
@@ -136,6 +141,20 @@ class Chunk:
         """The two words of a string view."""
         at = 2 * (self._first + row)
         return self._data[at], self._data[at + 1]
+
+    def short_text(self, row: Value, leave: Callable[..., None]) -> Sequence[Value]:
+        """A row's view or `short_words`, in few steps. It leaves a loop if that takes more."""
+        if self.storage.kind != "offsets":
+            leave(self.view(row)[0] & 0xFFFFFFFF > INLINE, likely=False)
+            return self.view(row)
+        start = self._data[self._first + row]
+        length = self._data[self._first + row + 1] - start
+        leave(~length.below(INLINE + 1), likely=False)
+        leave(~start.below(where(self._text.size > 16, self._text.size - 16, 0)), likely=False)
+        text, mask = self._text.after(start), Buffer.constant(_MASKS).after(16 - length)
+        return short_words(
+            length, *(text.view(np.int64)[at] & mask.view(np.int64)[at] for at in (0, 1))
+        )
 
     def text(self, row: Value) -> Text:
         if self.storage.kind == "offsets":

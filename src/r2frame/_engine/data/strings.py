@@ -20,15 +20,15 @@ def _copy(
     objects: Buffer, to_utf8: Value, clear_error: Value, ends: Buffer, is_text: Buffer, text: Buffer
 ) -> Value:
     """Copy strings until `text` is full. Returns the number of rows done."""
-    ends[0] = 0
+    ends[0], size = 0, Buffer.local(1, np.int64)
     for row in each(0, objects.size):
         Buffer.at(objects[least(row + _AHEAD, objects.size - 1)], 0, np.uint8).prefetch(16)
-        source, start = call(to_utf8, objects[row], ends.after(row + 1).address), ends[row]
+        source, start = call(to_utf8, objects[row], size.address), ends[row]
         is_text[row] = (source != 0).to_int()
         with when(source == 0, likely=False):
             call(clear_error)
-            ends[row + 1] = 0
-        length = ends[row + 1]
+            size[0] = 0
+        length = size[0]
         with when(start + length + 8 > text.size, likely=False):
             finish(row)
         # Python aligns text and rounds its allocations up, so the last word can be read whole.
@@ -44,13 +44,13 @@ def copy_strings(objects: Array) -> tuple[pa.ChunkedArray, Array]:
     objects, chunks, others, start, room = np.ascontiguousarray(objects), [], [], 0, 16 * _CHUNK
     while start < len(objects):
         some = objects[start : start + _CHUNK]
-        ends, is_text = np.empty(len(some) + 1, np.int64), np.empty(len(some), np.bool_)
+        ends, is_text = np.empty(len(some) + 1, np.int32), np.empty(len(some), np.bool_)
         text = np.empty(room, np.uint8)
         rows = _copy(some, _TO_UTF8, _CLEAR_ERROR, ends, is_text, text)
         room *= 1 if rows else 2  # one string did not fit
         valid = np.packbits(is_text[:rows], bitorder="little")
         buffers = [pa.py_buffer(part) for part in (valid, ends, text)]
-        chunks.append(pa.Array.from_buffers(pa.large_string(), rows, buffers))
+        chunks.append(pa.Array.from_buffers(pa.string(), rows, buffers))
         others.append(start + np.flatnonzero(~is_text[:rows]))
         start += rows
-    return pa.chunked_array(chunks, pa.large_string()), np.concatenate(others)
+    return pa.chunked_array(chunks, pa.string()), np.concatenate(others)

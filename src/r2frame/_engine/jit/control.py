@@ -10,7 +10,9 @@ from r2frame._engine.jit.values import Value, writing
 def stack_slot(kind: Any) -> Any:
     code = writing.code
     with code.goto_block(code.function.entry_basic_block):
-        return code.alloca(kind)
+        slot = code.alloca(kind)
+    slot.align = 32  # a vector
+    return slot
 
 
 class Variable:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import accumulate, pairwise
 from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
@@ -86,15 +87,20 @@ class _TooManyGroups(Exception):
 
 
 class _HashedPart(Part):
-    def __init__(self, span: Span, table: KeyTable, threads: int, cost: float) -> None:
-        super().__init__(span, 0)
+    def __init__(
+        self, span: Span, table: KeyTable, threads: int, cost: float, kept: Array | None
+    ) -> None:
+        super().__init__(span, 0, kept)
         self.table, self.complete, self._threads, self._cost = table, False, threads, cost
         table.grow(min(len(span), _FIRST_CAPACITY))
 
     def morsels(self, values: Any, cost: float = 1) -> Iterator[Morsel]:
-        codes, table = np.empty(min(len(self.span), MORSEL), np.uint32), self.table
+        if self.complete and self._codes is not None:
+            yield from super().morsels(values, cost)
+            return
+        spare, table = np.empty(min(len(self.span), MORSEL), np.uint32), self.table
         for start, stop in self.span.morsels(cost):
-            row = start
+            row, codes = start, spare if self._codes is None else self._codes[start:]
             while (row := table.code(row, stop, codes[row - start :])) < stop:
                 self._grow(row - self.span.start)
             self.size, self.capacity = len(table), table.capacity
@@ -153,9 +159,11 @@ class Grouping:
     keys: Any
     """Each group's keys, in order."""
     segments: Segments
-    """The parts' codes, numbered in one sequence, arranged in their groups, unless they own them."""
+    """The parts' codes, numbered in one sequence, by group. Not for parts that own theirs."""
 
-    def __init__(self, keys: Keys, rows: int) -> None:
+    def __init__(self, keys: Keys, rows: int, keep_codes: bool = False) -> None:
+        """With `keep_codes`, later passes are faster, for 4 bytes per row."""
+        self._keeps = keep_codes
         self._row_keys, self.rows, self.is_keyed = keys, rows, bool(keys)
         self.parts: list[Part] = []
         self._sorted: Segments | None = None
@@ -181,8 +189,11 @@ class Grouping:
 
     def _hash(self, task: Task[Result], values: Sequence[Column], cost: float) -> list[Result]:
         keys, spans = Columns(self._row_keys.surrogates()), split(self.rows, cost)
+        kept = np.empty(self.rows, np.uint32) if self._keeps else None
         for ranges in (direct_ranges(keys, self.rows, 4 * len(spans[0])), None):
-            parts = [_HashedPart(span, KeyTable(keys, ranges), len(spans), cost) for span in spans]
+            parts = [
+                _HashedPart(span, KeyTable(keys, ranges), len(spans), cost, kept) for span in spans
+            ]
             self.parts = list(parts)
             with suppress(OutOfRange):
                 results = self._run(task, values)
@@ -213,12 +224,13 @@ class Grouping:
         """For each part, the group of each of its codes."""
         if self._sorted:
             return [np.arange(part.owns.start, part.owns.stop) for part in self.parts if part.owns]
-        ends = np.cumsum([part.size for part in self.parts])
-        return np.split(self.segments.group_of_item(), ends[:-1])
+        groups, ends = self.segments.group_of_item(), accumulate(part.size for part in self.parts)
+        return [groups[start:stop] for start, stop in pairwise([0, *ends])]
 
     def find(self) -> None:
-        """Make the first pass, unless one has been made."""
+        """Make the first pass, and keep its codes, unless one has been made."""
         if not self.parts:
+            self._keeps = True
             self.visit(lambda _, morsels: sum(1 for _ in morsels()), [])
 
     def row_groups(self) -> Array:

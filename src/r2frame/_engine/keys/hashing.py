@@ -5,7 +5,7 @@ does no harm: the groups that the threads found are matched afterwards, by sorti
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
 from typing import Any
 
@@ -13,7 +13,7 @@ import numpy as np
 
 from r2frame._engine.data.arrays import aligned_zeros
 from r2frame._engine.data.columns import Columns, Storage
-from r2frame._engine.data.reading import INLINE, Chunk, Text, least, pieces
+from r2frame._engine.data.reading import INLINE, Chunk, Text, least, pieces, short_words
 from r2frame._engine.jit import (
     CACHED_BYTES,
     LANES,
@@ -130,25 +130,29 @@ def _text_words(chunk: Chunk, row: Value) -> tuple[list[Value], Value]:
     else:
         text, head, tail = chunk.text(row), Variable(0), Variable(0)
         with when(text.length <= INLINE):
-            first, second = text.words(0, 2)
-            head.value, tail.value = text.length | (second << 32), first
+            head.value, tail.value = short_words(text.length, *text.words(0, 2))
         with when(valid & (text.length > INLINE)):
             hash_long(text)
-    return [where(valid, head.value, -1), where(valid, tail.value, 0)], address.value
+    return [head.value, tail.value], address.value
+
+
+def _words(chunk: Chunk, row: Value, text: Sequence[Value]) -> list[Value]:
+    """One key's words, from those of its text if it is one. All nulls get the same."""
+    valid = chunk.is_valid(row)
+    if text:
+        return [where(valid, text[0], -1), where(valid, text[1], 0)]
+    item = chunk.item(row)
+    word = where(valid, item.recast() if item.is_float else item, 0)
+    return [word, valid.to_int()] if chunk.storage.nullable else [word]
 
 
 def _key(chunks: Sequence[Chunk], row: Value) -> list[Value]:
     """A row's words, then the addresses of its long texts."""
     words, addresses = [], []
     for chunk in chunks:
-        if chunk.storage.is_text:
-            own, address = _text_words(chunk, row)
-            words += own
-            addresses += [address] * _may_be_long(chunk.storage)
-        else:
-            item, valid = chunk.item(row), chunk.is_valid(row)
-            words.append(where(valid, item.recast() if item.is_float else item, 0))
-            words += [valid.to_int()] * chunk.storage.nullable
+        text, address = _text_words(chunk, row) if chunk.storage.is_text else ([], Value(0))
+        words += _words(chunk, row, text)
+        addresses += [address] * _may_be_long(chunk.storage)
     return words + addresses
 
 
@@ -214,6 +218,19 @@ def _code(
             index = index * (radix + 1) + where(valid, digit, radix)
         return [index]
 
+    def find_short(chunks: Sequence[Chunk], row: Value, leave: Callable[..., None]) -> None:
+        """Code a row in half the steps, or leave unless its text is short and in its home slot."""
+        words: list[Value] = []
+        for chunk in chunks:
+            words += _words(
+                chunk, row, chunk.short_text(row, leave) if chunk.storage.is_text else []
+            )
+        slot = slots.after(_home(words, shift) * width)
+        for at, word in enumerate(words, 1):
+            leave(slot[at] != word, likely=False)
+        leave(slot[0] == 0, likely=False)
+        codes[row - start] = slot[0] - 1
+
     def find(row: Value, home: Value, *key: Value) -> None:
         place, entry = Variable(home), Variable(0)
         with loop() as leave:
@@ -233,8 +250,16 @@ def _code(
 
     for first, last, chunks in pieces(storages, table, start, stop):
         if not far:
-            for row in each(first, last):
-                find(row, *locate(chunks, row))
+            next_row = Variable(first)
+            with loop() as done:
+                if any(map(_may_be_long, storages)):
+                    with loop() as leave:
+                        done(next_row.value >= last, likely=False)
+                        find_short(chunks, next_row.value, leave)
+                        next_row.value += 1
+                done(next_row.value >= last, likely=False)
+                find(next_row.value, *locate(chunks, next_row.value))
+                next_row.value += 1
             continue
         for tile in each(first, last, _TILE):
             end = least(tile + _TILE, last)
@@ -242,6 +267,12 @@ def _code(
                 for at, word in enumerate(found := locate(chunks, row)):
                     located[(row - tile) * width + at] = word
                 slots.prefetch(found[0] * width)
+            for row in each(tile, end) if any(map(_may_be_long, storages)) else ():
+                slot = slots.after(located[(row - tile) * width] * width)
+                for at in range(1 + _n_words(storages), width):  # and so is the text to compare
+                    with when(slot[at] != 0):
+                        for line in (0, 32):
+                            Buffer.at(slot[at], 0, np.uint8).prefetch(line)
             for row in each(tile, end):
                 find(row, *(located[(row - tile) * width + at] for at in range(width)))
     return stop

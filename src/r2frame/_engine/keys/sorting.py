@@ -49,6 +49,8 @@ class Segments:
 
     def extended(self, groups: Array) -> "Segments":
         """With further items, numbered on from the last, that belong to `groups`."""
+        if len(self) == 1:
+            return Segments.whole(len(self.order) + len(groups))
         ranked = groups.argsort(kind="stable")
         order = np.insert(self.order, self.starts[groups[ranked] + 1], len(self.order) + ranked)
         return Segments(order, self.starts + offsets(np.bincount(groups, minlength=len(self))))

@@ -193,6 +193,7 @@ def scan(
 ) -> Sums:
     """The sums of a grouping's groups, in at least some precision."""
     if len(layout.sums) > _MOST_SUMS and not layout.looped:
+        grouping.find()
         # One more column drops the rows that other panels' columns are missing in.
         gate = (
             np.broadcast_to(np.uint8(0), grouping.rows),

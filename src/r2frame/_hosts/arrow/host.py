@@ -63,9 +63,13 @@ class ArrowHost(Host):
         except (pa.ArrowNotImplementedError, pa.ArrowTypeError):
             raise not_groupable(name, series.type) from None
 
-    def surrogate_key(self, series: pa.ChunkedArray) -> Column | None:
-        is_dictionary = pa.types.is_dictionary(series.type)
-        return from_arrow(shared_levels(series)[1]) if is_dictionary else None
+    def surrogate_keys(self, series: pa.ChunkedArray, name: Hashable) -> list[Column]:
+        if pa.types.is_dictionary(series.type):
+            return [from_arrow(shared_levels(series)[1])]
+        if pa.types.is_struct(series.type):
+            fields = [series.is_null(), *series.flatten()]
+            return [own for field in fields for own in self.surrogate_keys(field, name)]
+        return [self.key(series, name)]
 
     def is_text(self, series: pa.ChunkedArray) -> bool:
         return bool(series.type in TEXT or pa.types.is_dictionary(series.type))

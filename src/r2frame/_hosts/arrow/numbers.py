@@ -9,6 +9,7 @@ from r2frame._engine import (
     Array,
     Column,
     constant,
+    divide_small,
     from_arrow,
     from_numpy,
     is_readable,
@@ -55,16 +56,14 @@ def _decimals_as_floats(chunk: pa.Array) -> pa.Array:
         words = to_numpy(values, f"V{width}").view(f"i{min(width, 8)}")
         words = words.reshape(len(chunk), max(width // 8, 1))
         floats, certain = np.empty(len(chunk)), np.ones(len(chunk), np.bool_)
-        for start in range(0, len(chunk), _BLOCK):
-            rows = slice(start, start + _BLOCK)
-            low = words[rows, 0].astype(np.int64)
-            high, *beyond = words[rows, 1:].T if width > 8 else [low >> 63]
-            if (high == low >> 63).all() and low.min() > -(2**53) and low.max() < 2**53:
-                floats[rows] = low / 10.0**scale  # exact operands: one rounding
-            else:
+        for large in divide_small(words, 10.0**scale, floats):  # exact operands round once
+            for start in range(large.start, large.stop, _BLOCK):
+                rows = slice(start, min(start + _BLOCK, large.stop))
+                low = words[rows, 0].astype(np.int64)
+                high, *beyond = words[rows, 1:].T if width > 8 else [low >> 63]
                 floats[rows], certain[rows] = _divided(low, high, 10.0**scale)
-            for word in beyond:
-                certain[rows] &= word == high >> 63
+                for word in beyond:
+                    certain[rows] &= word == high >> 63
         if len(others := np.flatnonzero(~(certain | missing))):
             parsed = values.take(to_arrow(others)).cast(pa.string()).cast(pa.float64())
             floats[others] = to_numpy(parsed, np.float64)

@@ -129,13 +129,12 @@ class PandasHost(Host):
             return ARROW.key(_arrow(series), name)
         return _factorized(series, name)
 
-    def surrogate_key(self, series: Any) -> Column | None:
-        if len(series) > _SAMPLE and _is_objects(series):
-            objects = np.asarray(series)
-            return from_numpy(objects) if _shares_objects(objects) else None
+    def surrogate_keys(self, series: Any, name: Hashable) -> list[Column]:
+        if len(series) > _SAMPLE and _is_objects(series) and _shares_objects(np.asarray(series)):
+            return [from_numpy(np.asarray(series))]
         if isinstance(series.dtype, pd.ArrowDtype):
-            return ARROW.surrogate_key(_arrow(series))
-        return None
+            return ARROW.surrogate_keys(_arrow(series), name)
+        return [self.key(series, name)]
 
     def is_text(self, series: Any) -> bool:
         if series.dtype == np.object_:

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from r2frame._engine import Array, Column, from_arrow, from_numpy, to_arrow
+from r2frame._engine import Array, Column, from_numpy, to_arrow
 from r2frame._hosts.arrow.host import ARROW, result_column
 from r2frame._hosts.arrow.numbers import days_column, numeric_column
 from r2frame._hosts.messages import not_groupable, not_numbers
@@ -75,10 +75,13 @@ class PolarsHost(Host):
             series = series.cast(pl.String)
         return ARROW.key(pa.chunked_array(series), name)
 
-    def surrogate_key(self, series: pl.Series) -> Column | None:
-        if type(series.dtype) is pl.Categorical:
-            return from_arrow(pa.chunked_array(series.to_physical()))
-        return None
+    def surrogate_keys(self, series: pl.Series, name: Hashable) -> list[Column]:
+        if type(series.dtype) is pl.Struct:
+            fields = [series.is_null(), *series.struct.unnest()]
+            return [own for field in fields for own in self.surrogate_keys(field, name)]
+        return [
+            self.key(series.to_physical() if type(series.dtype) is pl.Categorical else series, name)
+        ]
 
     def is_text(self, series: pl.Series) -> bool:
         return type(series.dtype) in (pl.String, pl.Categorical, pl.Enum)

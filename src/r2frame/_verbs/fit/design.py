@@ -60,7 +60,11 @@ class Design:
     def _grouping(self, batch: Batch, *text: int) -> Grouping:
         """By group, and by the levels of some text predictors."""
         by, keys = len(self.query.names["by"]), self.query.keys(batch, ("by", "levels"))
-        return Grouping(keys.pick([*range(by), *(by + at for at in text)]), len(batch["y"][0]))
+        return Grouping(
+            keys.pick([*range(by), *(by + at for at in text)]),
+            len(batch["y"][0]),
+            keep_codes=not text,
+        )
 
     def _values(self, batch: Batch) -> tuple[list[Column], Array]:
         """With y missing wherever a predictor is, so that all margins drop the same rows."""
