@@ -177,3 +177,15 @@ def test_durations_are_seconds(eager):
     frame = eager({"t": [timedelta(minutes=k) for k in (1, 2, 3, 4)], "y": [1, 3, 4, 8]})
     estimates = columns(accessor(frame).fit("y", "t").coefficients())["estimate"]
     assert estimates == pytest.approx([-1.5, 2.2 / 60])
+
+
+@pytest.mark.parametrize("other", frames.EAGER)
+def test_times_and_numbers_do_not_stand_in_for_each_other(source, other):
+    kinds = {"times": [date(2024, 1, day) for day in (1, 2, 3, 4)], "numbers": [1, 2, 3, 4]}
+    for then, now in (("times", "numbers"), ("numbers", "times")):
+        fit = accessor(source({"t": kinds[then], "y": [1, 3, 4, 8]})).fit("y", "t")
+        fit = pickle.loads(pickle.dumps(fit))
+        assert values(fit.predict(make(other, {"t": kinds[then][:1]}))) == pytest.approx([0.7])
+        assert values(fit.predict(make(other, {"t": [np.nan]}))) == [None]
+        with pytest.raises(ColumnError, match=f"'t' held {then} in the fit, but holds {now}"):
+            fit.predict(make(other, {"t": kinds[now]}))

@@ -9,7 +9,6 @@ from uuid import uuid4
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from r2frame._engine import single_threaded
 from r2frame._hosts.pandas.buckets import fixed
@@ -17,6 +16,7 @@ from r2frame._hosts.pandas.columns import grouped_values, listed
 from r2frame._hosts.pandas.frames import PandasSelectors, PandasSource
 from r2frame._hosts.pandas.host import PANDAS
 from r2frame._query.source import Batch, Selection, StateT, Table
+from r2frame._query.times import is_instant
 
 
 class _Task:
@@ -101,7 +101,7 @@ class DaskSource(PandasSelectors):
         if empty.dtype == np.object_ and empty.name in self.rows:
             for part in self.original[empty.name].dropna().partitions:
                 if len(first := part.map_partitions(pd.Series.head, meta=empty).compute()):
-                    if pa.types.is_date(PANDAS.arrow_type(first)):
+                    if is_instant(PANDAS.arrow_type(first)):
                         return empty.astype("M8[s]")
                     return empty if PANDAS.is_text(first) else empty.astype(float)
         return empty

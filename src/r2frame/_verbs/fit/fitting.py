@@ -8,6 +8,7 @@ from r2frame._query.arguments import as_list, flag, one_of
 from r2frame._query.binding import bind, keys_of
 from r2frame._query.source import Batch, Selection, Source
 from r2frame._query.state import Margins
+from r2frame._query.times import is_instant
 from r2frame._verbs.fit.coding import Terms, split_predictors
 from r2frame._verbs.fit.design import Design
 from r2frame._verbs.fit.models import Models
@@ -82,7 +83,10 @@ def fit(source: Source, y: Any, *, intercept: Any, errors: Any, **arguments: Any
         terms.refuse_too_uneven(option)
     keys, sums = margins.states[0].keys, margins.states[0].sums
     counts = sums.n, sums.count()
-    models = Models(query.names, selectors, intercept, errors, keys, terms, solution, *counts)
+    columns = zip(predictors, selection.sample["x"], strict=True)
+    times = [name for name, series in columns if is_instant(query.host.arrow_type(series))]
+    names = query.names | {"times": times}
+    models = Models(names, selectors, intercept, errors, keys, terms, solution, *counts)
     if source.repeatable:
         second_pass(models, query, selection, grouping)
     return models

@@ -7,12 +7,26 @@ import numpy as np
 
 from r2frame._engine import Array, Grouping, Output, Projector, constant, to_floats
 from r2frame._query.query import Query
-from r2frame._query.source import Source, Table
+from r2frame._query.source import Series, Source, Table
+from r2frame._query.times import is_instant
 from r2frame._statistics.distributions import t_quantile
 from r2frame._verbs.fit import covariance
 from r2frame._verbs.fit.coding import split_predictors
 from r2frame._verbs.fit.models import Models
-from r2frame.errors import DataError
+from r2frame.errors import ColumnError, DataError
+
+
+def _refuse_other_kinds(models: Models, query: Query, predictors: list[Series]) -> None:
+    """Times count in days since 1970, which numbers need not."""
+    host = query.host
+    for name, series in zip(query.names["x"], predictors, strict=True):
+        were_times = name in models.names.get("times", ())
+        if is_instant(host.arrow_type(series)) != were_times and not host.is_missing(series).all():
+            then, now = ("times", "numbers") if were_times else ("numbers", "times")
+            raise ColumnError(
+                f"x: {name!r} held {then} in the fit, but holds {now} here. "
+                "Convert it as you did for the fit."
+            )
 
 
 class _Rows:
@@ -30,6 +44,7 @@ class _Rows:
         query = Query(source.host, names)
         values, self._count = query.values(batch), len(selection.sample["x"][0])
         query.refuse_faults(query.faults(values))
+        _refuse_other_kinds(models, query, batch["x"])
         self._weights = [values.pop()] if query.weighted else []
         self.weights = to_floats(*self._weights) if query.weighted else 1.0
         self._no_y = constant(0.0, self._count)
