@@ -122,3 +122,18 @@ def test_a_dict_takes_any_one_column():
     for several in (["a", "b"], pl.col("a", "b")):
         with pytest.raises(TypeError, match=r"pred\['both'\] must be one column"):
             POLARS.r2.score("y", {"both": several})
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_reference_is_a_name_or_the_prediction_as_given(form):
+    frame, given = FORMS[form]
+    a, b = given("a"), given("b")
+    expected = columns(frame.r2.compare("y", ["a", "b"], reference="b"))["delta"]
+    for preds, reference in [
+        ([a, b], b),
+        ({"old": a, "new": b}, b),
+        ({"old": a, "new": "b"}, "b"),
+        ({"a": "a", 0.5: b}, 0.5),
+        ({"b": "a", "a": "b"}, "a"),
+    ]:
+        assert columns(frame.r2.compare("y", preds, reference=reference))["delta"] == expected

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from datetime import date
 from decimal import Decimal
 from numbers import Integral, Real
 from typing import Any
@@ -9,6 +10,9 @@ from typing import Any
 import numpy as np
 
 from r2frame._query.times import Duration, seconds
+
+LABELS = (str, Real, tuple, date)
+"""The types of names, as against what stands for a column's values."""
 
 
 def is_number(value: object) -> bool:

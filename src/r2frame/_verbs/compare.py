@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from r2frame._engine import Array, Layout, rounded
-from r2frame._query.arguments import confidence_level, one_of
+from r2frame._query.arguments import LABELS, as_list, confidence_level, one_of
 from r2frame._query.binding import bind
 from r2frame._query.query import Query
 from r2frame._query.source import Labels, Selection, Source
@@ -105,6 +105,22 @@ class Comparison:
         return models
 
 
+def _place(source: Source, reference: Any, preds: Any, names: list[Any]) -> int:
+    """Of the model with that name or, failing that, the one that was given so."""
+    is_name = isinstance(reference, LABELS)
+    if is_name and reference in names:
+        return names.index(reference)
+    given = list(preds.values()) if isinstance(preds, dict) else as_list(preds)
+    for at, own in enumerate(given if len(given) == len(names) else []):
+        if own is reference or (is_name and isinstance(own, LABELS) and own == reference):
+            return at
+    if not is_name:
+        reference = source.select({"reference": [reference]}).names["reference"][0]
+    if reference not in names:
+        raise ValueError(f"reference must be one of preds, {names}, not {reference!r}.")
+    return names.index(reference)
+
+
 def bind_comparison(
     source: Source,
     y: Any,
@@ -123,14 +139,8 @@ def bind_comparison(
             "give it its own column first: df.pivot(index=keys, columns='model', values='pred') "
             "in pandas, or on='model' in polars, where keys identify a row and include y."
         )
-    if reference is None:
-        reference = names[0]
-    elif not isinstance(reference, str | int | tuple):  # an expression
-        reference = source.select({"reference": [reference]}).names["reference"][0]
-    if reference not in names:
-        raise ValueError(f"reference must be one of preds, {names}, not {reference!r}.")
-    level = confidence_level(confidence)
-    return Comparison(query, names.index(reference) + 1, level, adjust), selection
+    place = 0 if reference is None else _place(source, reference, preds, names)
+    return Comparison(query, place + 1, confidence_level(confidence), adjust), selection
 
 
 def compare(source: Source, y: Any, *, totals: Any, **arguments: Any) -> Any:

@@ -2,13 +2,12 @@
 
 from collections.abc import Collection, Hashable
 from dataclasses import replace
-from datetime import date
-from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from r2frame._engine import Array, Column, Grouping, Layout, Precision, to_floats
+from r2frame._query.arguments import LABELS
 from r2frame._query.query import KEYS, Query
 from r2frame._query.source import NEEDS_ROWS, Batch, Selection, Source
 from r2frame._query.state import State
@@ -118,7 +117,7 @@ class TallySource(Source):
                 raise TypeError(NEEDS_ROWS)
             if len(own) == 1 and isinstance(own[0], Collection) and self.can_select_several(own[0]):
                 own = list(own[0])  # such as df.columns[4:8]
-            if not all(isinstance(name, str | Real | tuple | date) for name in own):
+            if not all(isinstance(name, LABELS) for name in own):
                 raise TypeError(
                     f"{role}: a tally cannot work out new values. Pass the name that was tallied."
                 )
