@@ -125,3 +125,9 @@ def test_a_bad_argument_is_named(options, error):
 def test_equal_models_seldom_fail_and_worse_ones_do(groups):
     assert 0.02 <= Trial(groups, rows=50).failures(runs=500) <= 0.08
     assert Trial(groups, rows=200, extra=1.0, in_one=True).failures(runs=50) >= 0.9
+
+
+@pytest.mark.parametrize("options", [{"margin": 0.1}, {"cluster": "day"}], ids=str)
+def test_options_of_the_test_are_refused_without_it(options):
+    with pytest.raises(TypeError, match="serve the test against not_worse_than"):
+        make("polars", formulas.sample()).r2.check("y", "b", at_least=-9, **options)

@@ -36,6 +36,11 @@ def check(
     )
     source.require_repeatable("check")
     if not_worse_than is None:
+        if margin or cluster is not None:
+            raise TypeError(
+                "margin and cluster serve the test against not_worse_than. "
+                "Leave them out: at_least is a plain bound on the score."
+            )
         query, selection = bind(source, y, **arguments)
         layout = score_layout(query.inputs, count_causes=True)
     else:
