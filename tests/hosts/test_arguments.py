@@ -137,3 +137,17 @@ def test_a_reference_is_a_name_or_the_prediction_as_given(form):
         ({"b": "a", "a": "b"}, "a"),
     ]:
         assert columns(frame.r2.compare("y", preds, reference=reference))["delta"] == expected
+
+
+@pytest.mark.parametrize("role", ["pred", "by", "weights", "baseline"])
+def test_a_dask_series_is_refused_with_advice(role):
+    frame = make("dask", DATA)
+    with pytest.raises(TypeError, match=f"{role} must be a column name, not Series. Add it"):
+        frame.r2.score(**{"y": "y", "pred": "a", role: frame["b"]})
+
+
+@pytest.mark.parametrize("kind", ["pandas", "dask", "polars"])
+def test_a_frame_of_predictors_is_refused_with_advice(kind):
+    frame = make(kind, DATA)
+    with pytest.raises(TypeError, match=r"not DataFrame.*its \.columns"):
+        frame.r2.fit("y", frame[["a", "b"]])

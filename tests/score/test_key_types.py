@@ -290,3 +290,5 @@ def test_several_keys(source):
 def test_ungroupable_keys_are_refused(frame):
     with pytest.raises(ColumnError, match=r"'g' holds values .* cannot be grouped"):
         R2(frame).score("y", "y", by="g")
+    with pytest.raises(ColumnError, match=r"'g' holds values .* cannot be grouped"):
+        R2(frame).slices("y", "y", over="g")

@@ -76,6 +76,8 @@ def not_a_name(role: str, selector: Any, wanted: str = "a column name") -> TypeE
     message = f"{role} must be {wanted}, not {kind}."
     if isinstance(selector, tuple | set):
         message += " For several columns, pass a list."
+    elif kind == "DataFrame":
+        message += " For several columns, pass their names, such as its .columns."
     elif hasattr(selector, "__len__") and kind != "Expr":
         message += " Add it to the frame as a column; for arrays alone, use r2frame.score."
     return TypeError(message)

@@ -22,7 +22,8 @@ def _level(frame: pd.DataFrame, level: Any) -> tuple[Hashable, Any]:
 
 
 def _column(frame: pd.DataFrame, role: str, label: Any) -> tuple[Hashable, Any]:
-    if not pd.api.types.is_hashable(label) or callable(label) or type(label).__name__ == "Expr":
+    is_values = callable(label) or getattr(label, "ndim", 0) != 0 or type(label).__name__ == "Expr"
+    if is_values or not pd.api.types.is_hashable(label):
         raise not_a_name(role, label)
     try:
         found = frame[label] if label in frame.columns else None

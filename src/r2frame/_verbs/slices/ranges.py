@@ -51,6 +51,8 @@ def ordered_type(host: Host, series: Series) -> pa.DataType | None:
         kind = host.to_arrow(some).type  # unlike `arrow_type`, it sees objects of several types
     except (ColumnError, pa.ArrowException):
         return None
+    if pa.types.is_interval(kind):  # they have no order, and are refused as keys
+        return None
     tests = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_temporal)
     return kind if pa.types.is_null(kind) or any(test(kind) for test in tests) else None
 
