@@ -181,3 +181,10 @@ def test_predictions_hold_where_the_slope_is_beyond_float64(eager, y_scale, x_sc
     assert columns(fit.summary())["loo_r2"] == pytest.approx(
         [1 - np.mean(np.square(misses)) / y.var()]
     )
+
+
+def test_residuals_far_beyond_the_spread_of_y_can_be_left_out(repeatable):
+    data = {"y": [2**62 + step for step in (0, 90, -40, 7, 55)], "x": [1.0, -2, 3, 0.5, 2]}
+    summary = columns(accessor(repeatable(data)).fit("y", "x", intercept=False).summary())
+    expected = least_squares(data["y"], [data["x"]], None, False)
+    exact.assert_close(summary["loo_r2"][0], expected["loo_r2"], 1e-9)

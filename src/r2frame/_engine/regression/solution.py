@@ -40,7 +40,8 @@ class Solution:
     scale: Array
     """Turns a residual in y's unit into a multiple of the total norm or, if that is 0, another."""
     rounding: Array
-    """How far float64 can put a row's leverage, or the norm of the scaled residuals, out."""
+    """How far float64 can put a row's leverage, or the norm of the scaled residuals, out: the
+    second as a share of that norm, where it is over 1."""
 
     # By term, group after group.
     slopes: Array

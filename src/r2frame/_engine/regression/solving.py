@@ -209,7 +209,7 @@ def _solve_block(
     solution.f_ratio[groups] = (effects[1:] ** 2).sum(axis=0) / unexplained
     solution.scale[groups] = 1 / (reference * block.root_weight)
     in_leverage = np.where(kept, noise[:y] / np.sqrt(pivots[:y]), 0).sum(axis=0)
-    solution.rounding[groups] = in_leverage + noise[y] / reference
+    solution.rounding[groups] = in_leverage + noise[y] / np.fmax(reference, np.sqrt(unexplained))
 
     terms, slopes = solution.term_starts[groups] + diagonal[:y, None], 0.0 - rows[y, :y]
     solution.kept[terms], solution.effects[terms] = kept & valid, effects / reference
