@@ -73,9 +73,8 @@ class Scores:
         return causes(self.too_few, self.finite(model), self.ss_tot == 0)
 
     def r2(self, model: int) -> Array:
-        r2: Array = 1 - rounded(self.ss_res(model) / self.ss_tot)
-        r2[self.too_few | ~self.finite(model) | (self.ss_tot == 0)] = np.nan
-        return r2
+        undefined = self.too_few | ~self.finite(model) | (self.ss_tot == 0)
+        return np.where(undefined, np.nan, 1 - rounded(self.ss_res(model) / self.ss_tot))
 
     def known(self, values: Number, witness: Number) -> Array:
         """Values that outlast an undefined score, but not an infinity in the rows of `witness`."""

@@ -13,8 +13,8 @@ import numpy as np
 from r2frame._engine.data.arrays import gather, to_exact
 from r2frame._engine.data.columns import Column, Columns, from_numpy
 from r2frame._engine.jit import Array, Buffer, each, kernel
-from r2frame._engine.keys.hashing import KeyTable, OutOfRange, direct_ranges
 from r2frame._engine.keys.sorting import Segments, sort_rows
+from r2frame._engine.keys.table import KeyTable, OutOfRange, direct_ranges
 from r2frame._engine.machine.threads import MORSEL, Span, run, split
 
 Result = TypeVar("Result")

@@ -28,11 +28,8 @@ class Projector:
         output: Output,
         triangular: bool = True,
     ) -> None:
-        self.values, self._count, self._n_numeric = (
-            values,
-            len(solution.sizes),
-            len(solution.centres),
-        )
+        self.values, self._count = values, len(solution.sizes)
+        self._n_numeric = len(solution.centres)
         self._entries, self._most = len(values) - weighted, int(solution.sizes.max(initial=1))
         collinear = not solution.kept[~np.isnan(solution.slopes)].all()
         self.form = Form(output, weighted, bool((solution.units != 1).any()), collinear)

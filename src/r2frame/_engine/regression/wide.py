@@ -84,10 +84,8 @@ def project_wide(
         group = groups[codes[row] if codes else 0]
         w = leading(values[entries]) if form.weighted else Value(1.0)
         with when((group < n_groups) & (w > 0) & is_complete(values, entries)):
-            own, centres = (
-                integers.after(group * (_TERMS + n_numeric - 1)),
-                floats.after(group * (2 * width + 2)),
-            )
+            own = integers.after(group * (_TERMS + n_numeric - 1))
+            centres = floats.after(group * (2 * width + 2))
             size, first, units = own[_SIZE], own[_FIRST_TERM], centres.after(width)
             fitted = Variable(Value(0.0).spread(LANES))
             for at in each(0, n_numeric, LANES):
@@ -103,9 +101,7 @@ def project_wide(
                 terms[0] = 0
                 for at in each(1, n_numeric):
                     terms[at] = own[_TERMS - 1 + at]
-                for at in each(
-                    n_numeric, entries
-                ):  # a reference level has term 0, and adds nothing
+                for at in each(n_numeric, entries):  # a reference level, term 0, adds nothing
                     terms[at] = leading(values[at]).to_int()
                     z[at] = (terms[at] > 0).to_float()
                 for at in each(0, entries):

@@ -198,9 +198,8 @@ class _Adder:
                 own = terms[first : first + LANES]
                 if len(own) == LANES or (len(own) > 1 and self._precision == 1):
                     own += [Value(0.0)] * (LANES - len(own))
-                    for record, added in zip(
-                        records, _transposed(own, self._precision), strict=True
-                    ):
+                    by_row = _transposed(own, self._precision)
+                    for record, added in zip(records, by_row, strict=True):
                         record.fields[first] = record.fields.load(first, LANES) + added
                 else:
                     self._add_lanes(records, first, own)

@@ -127,9 +127,9 @@ def _merge(
     (parts, raw, weight_at, squares_weights), groups = form, starts.size - 1
     member, zero, found = _Members(sources, order, parts, raw), promote(0.0, parts), Variable(0)
     size: Any = width if work else len([*_rows(sums, 2), *_rows(means, 4)])
-    totals, own, highs, lows, pulls, weights = (
+    totals, own, highs, lows, pulls, gaps, so_far = (
         Numbers(work.after(at * parts * size), parts, size) if work else Numbers.local(size, parts)
-        for at in range(6)
+        for at in range(7)
     )
 
     def shift(record: Numbers, stride: Any, field: Any, low: Any) -> tuple[Number, Number]:
@@ -141,7 +141,7 @@ def _merge(
 
     for group in each(start, stop):
         # The means are found as small distances from the shifts of the heaviest records so far.
-        weights[0], flags = zero, Variable(0)
+        so_far[0], flags = zero, Variable(0)
         for at, *_ in _rows(means, 4):
             highs[at] = lows[at] = pulls[at] = zero
         for place in each(starts[group], starts[group + 1]):
@@ -149,22 +149,20 @@ def _merge(
             for line in range(0, 4 if work else size + 4, 8 if raw else 1):
                 ahead.buffer.prefetch(line * stride)
             record, stride = member(place)
-            weight, before = record[weight_at * stride], weights[0]
-            heavier, weights[0] = weight > before, before + weight
+            weight, before = record[weight_at * stride], so_far[0]
+            heavier, so_far[0] = weight > before, before + weight
             for at, field, moment, low_place in _rows(means, 4):
                 high, low = shift(record, stride, field, low_place)
                 gap = (high - highs[at]) + (low - lows[at])
                 pull = select(heavier, -before, weight) * gap
                 pulls[at] += pull + record[moment] if raw else pull
-                highs[at], lows[at] = (
-                    select(heavier, high, highs[at]),
-                    select(heavier, low, lows[at]),
-                )
+                highs[at] = select(heavier, high, highs[at])
+                lows[at] = select(heavier, low, lows[at])
             if squares_weights and parts < 3:  # this record's have underflowed
                 lost = (weight > 0.0) & (weight < 10.0 ** (-2 * _SAFE_EXPONENT))
                 flags.value |= where(lost, int(Range.EXCEEDED), 0)
         for at, *_ in _rows(means, 4):
-            pulls[at] = select(weights[0] > 0.0, pulls[at] / weights[0], zero)
+            pulls[at] = select(so_far[0] > 0.0, pulls[at] / so_far[0], zero)
 
         for field, _ in _rows(sums, 2):
             totals[field] = zero
@@ -174,11 +172,11 @@ def _merge(
                 own[field] = record[source * stride]
             for at, field, moment, low_place in _rows(means, 4):
                 high, low = shift(record, stride, field, low_place)
-                weights[at] = ((high - highs[at]) + (low - lows[at])) - pulls[at]
+                gaps[at] = ((high - highs[at]) + (low - lows[at])) - pulls[at]
                 if not raw:
                     own[moment] = zero
             for field, source, at in _rows(steps, 3):
-                own[field] += weights[at] * own[source]
+                own[field] += gaps[at] * own[source]
             for field, _ in _rows(sums, 2):
                 totals[field] += own[field]
 
@@ -235,7 +233,7 @@ def merge_records(
     out, ranges = np.empty((parts, width, groups)), np.empty(groups, np.uint8)
 
     def merge(start: int, stop: int, _held: object = sources) -> int:
-        work = None if unrolled else np.empty(6 * parts * width)
+        work = None if unrolled else np.empty(7 * parts * width)
         return _merge(form, *inputs, start, stop, width, work, out, ranges)
 
     found = for_each_morsel(merge, groups, width * parts**3 * len(order) / max(groups, 1))

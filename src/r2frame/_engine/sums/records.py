@@ -163,9 +163,7 @@ class Record:
             else:
                 fields[layout.first_mean + at] = shift
         for part in range(shape.precision):
-            for field in (
-                range(layout.first_count) if not layout.looped else each(0, layout.first_count)
-            ):
+            for field in (each if layout.looped else range)(0, layout.first_count):
                 self.buffer[part * shape.width + field] = 0.0
             for field in each(shape.head, shape.width, LANES):
                 self.buffer[part * shape.width + field] = Value(0.0).spread(LANES)

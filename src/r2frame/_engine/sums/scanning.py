@@ -63,9 +63,8 @@ def _add_part(
             form = shape, columns.storages, rows > FEW_ROWS, far
             add(partial(add_rows, *form, *own, columns.table, codes, start), start, stop)
             continue
-        for first, last in Span(start, stop).morsels(
-            MORSEL / rows_at_once(layout.n_values, part.size)
-        ):
+        at_once = rows_at_once(layout.n_values, part.size)
+        for first, last in Span(start, stop).morsels(MORSEL / at_once):
             some = None if codes is None else codes[first - start : last - start]
             inputs = shape, columns.is_long, copy_rows(columns, first, last), by_code(some), some
             add(partial(add_cross_products, *inputs), 0, last - first)

@@ -52,10 +52,8 @@ class Arrangement:
         ]
         run(lambda share: _advance(groups[share[0]], share[1], None), shares)
         starts = offsets(cursors.T.ravel())
-        cursors[:], self.starts = (
-            starts[:-1].reshape(-1, len(spans)).T,
-            starts[:: len(spans)].copy(),
-        )
+        cursors[:] = starts[:-1].reshape(-1, len(spans)).T
+        self.starts = starts[:: len(spans)].copy()
         run(lambda share: _advance(groups[share[0]], share[1], places[share[0]]), shares)
         self._places = places
         if order is not None:

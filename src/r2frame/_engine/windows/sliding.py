@@ -76,9 +76,8 @@ class _Summary:
             step = fields[_MEAN_LOW] + w * inverse * deviation
             start = Numbers.local(2, precision)
             start[0], start[1] = fields[_MEAN], step
-            with when(
-                w > before, likely=False
-            ):  # from the heavier side, an outlier leaves no error
+            # Stepping from the heavier side, an outlier leaves no error.
+            with when(w > before, likely=False):
                 start[0], start[1] = high, low - before * inverse * deviation
             fields[_MEAN] = start[0] + start[1]
             fields[_MEAN_LOW] = start[1] - (fields[_MEAN] - start[0])
@@ -90,10 +89,8 @@ def _first_in_span(times: Buffer, start: Value, at: Value, span: Value) -> Any:
         leave(low.value >= high.value)
         middle = (low.value + high.value) >> 1
         inside = (times[at] - times[middle]).below(span)
-        low.value, high.value = (
-            where(inside, low.value, middle + 1),
-            where(inside, middle, high.value),
-        )
+        low.value = where(inside, low.value, middle + 1)
+        high.value = where(inside, middle, high.value)
     return low.value
 
 
