@@ -3,10 +3,11 @@
 import sys
 import warnings
 from collections.abc import Callable
-from importlib import import_module
 from typing import Any
 
 from wrapt import register_post_import_hook
+
+import r2frame
 
 
 class _Accessor:
@@ -16,7 +17,7 @@ class _Accessor:
         self._name = name
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
-        accessor = getattr(import_module("r2frame"), self._name)
+        accessor = getattr(r2frame, self._name)
         return self if instance is None else accessor(instance)
 
 

@@ -1,11 +1,13 @@
 """Check the arguments that verbs share, and find their columns in a source."""
 
+from collections.abc import Hashable
 from typing import Any
 
 from r2frame._query.arguments import as_list, fixed_baseline, model_selectors, one_of, whole_number
 from r2frame._query.query import Query
 from r2frame._query.source import Selection, Source
 
+_REQUIRED = ("y", "pred", "x", "over")
 _SINGLE = ("y", "not_worse_than", "baseline", "weights", "period", "cluster")
 
 
@@ -16,6 +18,17 @@ def keys_of(source: Source, by: Any) -> list[Any]:
     if by is not None:
         raise TypeError("by is already set by the groupby. Leave it out, or call the frame's .r2.")
     return keys
+
+
+def _check_selected(role: str, names: list[Hashable]) -> None:
+    if len(names) == 1:
+        return
+    if role in _SINGLE or (role in _REQUIRED and not names):
+        wanted = "one column" if role in _SINGLE else "at least one column"
+        raise ValueError(f"{role} must select {wanted}, but selects {len(names)}.")
+    for at, name in enumerate(names if role in _REQUIRED else ()):
+        if name in names[:at]:
+            raise ValueError(f"{role} has two columns named {name!r}. Drop or rename one.")
 
 
 def bind(
@@ -44,14 +57,8 @@ def bind(
     if isinstance(models, dict):
         names["pred"] = list(models)
     for role, value in given.items():
-        needed = role in ("y", "pred", "x", "over") or (value is not None and role in _SINGLE)
-        if (needed and not names[role]) or (role in _SINGLE and len(names[role]) > 1):
-            wanted = "one column" if role in _SINGLE else "at least one column"
-            raise ValueError(f"{role} must select {wanted}, but selects {len(names[role])}.")
-    for role in ("pred", "x", "over"):
-        for at, name in enumerate(names.get(role, ())):
-            if name in names[role][:at]:
-                raise ValueError(f"{role} has two columns named {name!r}. Drop or rename one.")
+        if value is not None or role in _REQUIRED:
+            _check_selected(role, names[role])
     several = source.can_select_several(others.get("pred")) or len(names.get("pred", ())) > 1
     min_n = max(1, whole_number("min_n", min_n, 0))
     kind = source.query_type or Query

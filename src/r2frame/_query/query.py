@@ -32,7 +32,7 @@ class Inputs(NamedTuple):
         return range(1, self.n_models + 1)
 
 
-@dataclass(slots=True)
+@dataclass
 class Query:
     """It holds no data, so that it can travel to workers."""
 
@@ -45,25 +45,12 @@ class Query:
     min_n: int = 1
     drop_missing_keys: bool = False
 
-    @property
-    def n_models(self) -> int:
-        return len(self.names["pred"]) + ("not_worse_than" in self.names)
-
-    @property
-    def weighted(self) -> bool:
-        return bool(self.names["weights"])
-
-    @property
-    def has_baseline(self) -> bool:
-        return self.fixed_baseline is not None or bool(self.names["baseline"])
-
-    @property
-    def clustered(self) -> bool:
-        return bool(self.names.get("cluster"))
-
-    @property
-    def inputs(self) -> Inputs:
-        return Inputs(self.n_models, self.weighted, self.has_baseline, self.clustered)
+    def __post_init__(self) -> None:
+        names = self.names
+        self.n_models = len(names.get("pred", ())) + ("not_worse_than" in names)
+        self.has_baseline = self.fixed_baseline is not None or bool(names.get("baseline"))
+        self.weighted, self.clustered = bool(names["weights"]), bool(names.get("cluster"))
+        self.inputs = Inputs(self.n_models, self.weighted, self.has_baseline, self.clustered)
 
     def named(self, roles: Sequence[str]) -> list[Hashable]:
         return [name for role in roles for name in self.names.get(role, ())]

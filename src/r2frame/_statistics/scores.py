@@ -61,9 +61,10 @@ class Scores:
         self.n, self.n_dropped = sums.n, sums.count()
         self.too_few = self.n < query.min_n
         self.ss_tot: Number = sums[squares(self.deviation)]
+        self._ss_res = {model: sums[squares(error(model))] for model in self.models}
 
     def ss_res(self, model: int) -> Number:
-        return self.sums[squares(error(model))]
+        return self._ss_res[model]
 
     def finite(self, model: int) -> Array:
         finite: Array = np.isfinite(self.ss_res(model)) & np.isfinite(self.ss_tot)

@@ -7,12 +7,13 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from r2frame._engine import Array, Column, from_numpy, to_arrow
+from r2frame._engine import Array, Column, from_numpy
 from r2frame._hosts.arrow.host import ARROW, result_column
 from r2frame._hosts.arrow.numbers import days_column, numeric_column
 from r2frame._hosts.messages import not_groupable, not_numbers
 from r2frame._query.source import Host, Labels, Table
 
+_AS_IN_NUMPY = {pl.Float64, pl.Float32, pl.Int64, pl.Int32}
 _BEYOND_ARROW = (pl.Int128, pl.UInt128)
 _REMEDIES = {
     "text": "pl.col({0}).cast(pl.Float64)",
@@ -31,6 +32,13 @@ def _dense_ranks(series: pl.Series) -> Column:
     return from_numpy(ranks)
 
 
+def _through_numpy(series: pl.Series, kind: type) -> Column | None:
+    """Plain numbers, in half the time that a small column takes through Arrow."""
+    if kind in _AS_IN_NUMPY and not series.null_count() and series.n_chunks() == 1:
+        return from_numpy(series.to_numpy())
+    return None
+
+
 def _has_long_text(series: pl.Series) -> bool:
     """Whether any bytes lie outside the string views themselves."""
     return any(len(chunk.buffers()) > 2 for chunk in pa.chunked_array(series).chunks)
@@ -41,9 +49,9 @@ class PolarsHost(Host):
     remedies = _REMEDIES
 
     def values(self, series: pl.Series, name: Hashable) -> Column:
-        kind, column = type(series.dtype), None
-        if kind is pl.Float64 and not series.null_count() and series.n_chunks() == 1:
-            return from_numpy(series.to_numpy())  # in a third of the time that Arrow takes
+        kind = type(series.dtype)
+        if (column := _through_numpy(series, kind)) is not None:
+            return column
         if kind in _BEYOND_ARROW:
             casts = (
                 series.cast(narrow, strict=False) for narrow in (pl.Int64, pl.UInt64, pl.Float64)
@@ -65,6 +73,8 @@ class PolarsHost(Host):
     def key(self, series: pl.Series, name: Hashable) -> Column:
         dtype = series.dtype
         kind = type(dtype)
+        if (column := _through_numpy(series, kind)) is not None:
+            return column
         if kind is pl.Object:
             raise not_groupable(name, dtype)
         if kind in _BEYOND_ARROW or dtype.is_nested():
@@ -101,7 +111,7 @@ class PolarsHost(Host):
 
     def take(self, series: pl.Series, rows: Array) -> pl.Series:
         # polars takes its own index type several times faster than any other.
-        places = pl.Series(to_arrow(rows.astype(np.uint32) if len(series) < 2**32 else rows))
+        places = pl.Series(rows.astype(np.uint32) if len(series) < 2**32 else rows)
         taken, dtype = series[places], series.dtype
         if dtype.is_float() and taken.is_nan().any():
             return taken.fill_nan(None)  # NaN is a missing key
@@ -123,18 +133,17 @@ class PolarsHost(Host):
         return series.to_list()
 
     def frame(self, table: Table) -> pl.DataFrame:
-        names = [str(name) for name, _ in table]
-        frame = pl.DataFrame([self.series(str(name), column) for name, column in table])
-        if "" in names:  # which the constructor replaces
-            frame.columns = names
-        return frame
+        first, *others = [self.series(str(name), column) for name, column in table]
+        return first.to_frame().hstack(others)  # the constructor is slower, and renames ""
 
     def series(self, name: str, column: Any) -> pl.Series:
         if isinstance(column, Labels):
             return pl.Series(name, list(map(str, column.names)), pl.String).gather(column.codes)
         if isinstance(column, pl.Series):
             return column if column.name == name else column.alias(name)
-        return pl.Series(name, result_column(column))
+        if isinstance(column, np.ma.MaskedArray):
+            return pl.Series(name, result_column(column))
+        return pl.Series(name, column, nan_to_null=True)
 
 
 POLARS = PolarsHost()

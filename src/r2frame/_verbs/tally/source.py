@@ -29,8 +29,6 @@ _TALLIED = ("y", "pred", "not_worse_than", "weights", "baseline")
 class TallyQuery(Query):
     """In its batches, each column of sums is a role of its own, and the header stands for y."""
 
-    __slots__ = ()
-
     def values(self, batch: Batch) -> list[Column]:
         raise TypeError(NEEDS_ROWS)
 
