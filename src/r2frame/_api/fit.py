@@ -5,12 +5,12 @@ this puts plain holders of attributes under their names.
 """
 
 import sys
-from dataclasses import fields
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 
+from r2frame._api.fit_storage import solution_data
 from r2frame._api.linear_fit import Fit
 from r2frame._engine import Solution
 
@@ -87,7 +87,7 @@ def migrate(model: Any) -> dict[str, Any]:
         "keys": model._keys,
         "predictors": model.terms.names,
         "codings": {at: (own.levels, own.pairs, own.starts, own.skipped) for at, own in codings},
-        "solution": {field.name: getattr(solution, field.name) for field in fields(Solution)},
+        "solution": solution_data(solution),
         "n": model.n,
         "n_dropped": model.n_dropped,
         "left_out": model.left_out,

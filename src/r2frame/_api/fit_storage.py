@@ -16,6 +16,10 @@ _AS_THEY_ARE = (
 )
 
 
+def solution_data(solution: Solution) -> dict[str, Any]:
+    return {field.name: getattr(solution, field.name) for field in fields(Solution)}
+
+
 def to_data(models: Models) -> dict[str, Any]:
     codings = models.terms.codings.items()
     return {name: getattr(models, name) for name in _AS_THEY_ARE} | {
@@ -26,9 +30,7 @@ def to_data(models: Models) -> dict[str, Any]:
         "codings": {
             at: (*own.levels.series, own.pairs, own.starts, own.skipped) for at, own in codings
         },
-        "solution": {
-            field.name: getattr(models.solution, field.name) for field in fields(Solution)
-        },
+        "solution": solution_data(models.solution),
     }
 
 

@@ -50,12 +50,4 @@ def plot_compare(source: Source, y: Any, *, ax: Any, **arguments: Any) -> Figure
         joined, names = _model_per_row(models)
         models = [joined]
     title += baseline_note(query)
-    return forest(
-        canvas,
-        models,
-        names,
-        title=title,
-        quantity="Gain in R²",
-        confidence=level,
-        differences=True,
-    )
+    return forest(canvas, models, names, title, "Gain in R²", level, differences=True)

@@ -16,6 +16,13 @@ from r2frame._statistics.units import Units
 from r2frame._verbs.report import interval, report_layout
 
 
+def _estimates(units: Units, overall: Scores, model: int, name: str, level: float) -> Estimates:
+    r2, pooled = units.scores.r2(model), overall.r2(model)[0]
+    low, high = interval(units, model, r2, level).values()
+    cause, hollow = units.scores.cause(model), np.zeros(len(r2), np.bool_)
+    return Estimates(name, r2, low, high, cause, hollow, pooled, f"all rows pooled: {pooled:.4g}")
+
+
 def plot_segments(
     source: Source, y: Any, *, confidence: Any, sort: Any, ax: Any, **arguments: Any
 ) -> Figure:
@@ -25,35 +32,13 @@ def plot_segments(
     if not query.names["by"]:
         raise TypeError("plot.segments needs by: the key whose groups to draw.")
     state = query.reduce(selection, report_layout(query.inputs))
-    models = []
     with np.errstate(all="ignore"):
         units = Units(query, state)
-        scores = units.scores
         overall = Scores(query, units.state.overall().sums)
-        for model, name in zip(scores.models, query.names["pred"], strict=True):
-            r2, pooled = scores.r2(model), overall.r2(model)[0]
-            ends = interval(units, model, r2, level)
-            models.append(
-                Estimates(
-                    label(name),
-                    r2,
-                    ends["ci_low"],
-                    ends["ci_high"],
-                    scores.cause(model),
-                    hollow=np.zeros(len(r2), np.bool_),
-                    guide=pooled,
-                    guide_name=f"all rows pooled: {pooled:.4g}",
-                )
-            )
+        models = [
+            _estimates(units, overall, model, label(name), level)
+            for model, name in enumerate(query.names["pred"], 1)
+        ]
     title = f"R² of {label(query.names['y'][0])} by {key_names(query)}{baseline_note(query)}"
     names = partial(group_labels, units.keys)
-    return forest(
-        canvas,
-        models,
-        names,
-        title=title,
-        quantity="R²",
-        confidence=level,
-        counts=scores.n,
-        sort=sort,
-    )
+    return forest(canvas, models, names, title, "R²", level, counts=units.scores.n, sort=sort)

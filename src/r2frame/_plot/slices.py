@@ -55,9 +55,8 @@ def plot_slices(source: Source, y: Any, *, ax: Any, **arguments: Any) -> Figure:
     )
     verdicts = found["verdict"].codes[rows]
 
-    ratios, gains = canvas.panels(
-        11, 1.9 + 0.36 * max(len(rows), 2), 1, 2, gridspec_kw={"wspace": 0.04}
-    )
+    height = 1.9 + 0.36 * max(len(rows), 2)
+    ratios, gains = canvas.panels(11, height, 1, 2, gridspec_kw={"wspace": 0.04})
     _draw_bars(ratios, found["error_ratio"][rows], verdicts, "{:.3g}×", 1)
     _draw_bars(gains, found["r2_gain"][rows], verdicts, "{:+.2g}", 0)
     ratios.set_xlabel("Mean squared error,\nover the other rows'")

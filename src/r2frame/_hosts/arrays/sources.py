@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from r2frame._engine import Array, Column, from_numpy
-from r2frame._hosts import is_a
+from r2frame._hosts import host_named, is_a
 from r2frame._hosts.arrays.numbers import numpy_durations, objects_as_numbers
 from r2frame._hosts.arrow.host import ARROW, ArrowHost
 from r2frame._hosts.messages import not_numbers
@@ -50,14 +50,10 @@ def _in_host(values: Any) -> tuple[Host, Any] | None:
     if isinstance(values, pa.Array | pa.ChunkedArray):
         return ARROW, pa.chunked_array([values]) if isinstance(values, pa.Array) else values
     if is_a(values, "polars", "Series"):
-        from r2frame._hosts.polars.host import POLARS
-
-        return POLARS, values
+        return host_named("polars"), values
     is_extension = is_a(values, "pandas.api.extensions", "ExtensionArray")
     if is_extension or is_a(values, "pandas", "Series") or is_a(values, "pandas", "Index"):
-        from r2frame._hosts.pandas.host import PANDAS
-
-        return PANDAS, sys.modules["pandas"].Series(values, copy=False)
+        return host_named("pandas"), sys.modules["pandas"].Series(values, copy=False)
     return None
 
 

@@ -91,15 +91,15 @@ class Histogram:
     """Of the used rows."""
 
     @staticmethod
-    def of(kind: pa.DataType, bits: int, values: Array, counts: Array) -> "Histogram":
+    def of_values(kind: pa.DataType, bits: int, values: Array, counts: Array) -> "Histogram":
         bits, known = max(bits, _bits_to_drop(values)), ~np.isnan(values)
         values = _floats_of(_buckets(values[known] + 0.0, bits), bits)  # -0.0 joins 0.0
         values, places = np.unique(values, return_inverse=True)
         return Histogram(kind, bits, values, np.bincount(places, counts[known]))
 
     @staticmethod
-    def take(key: Keys, values: Sequence[Column], layout: Layout) -> "Histogram | None":
-        """Of one key, among the rows that `layout` uses. None unless it holds numbers or times."""
+    def of_key(key: Keys, values: Sequence[Column], layout: Layout) -> "Histogram | None":
+        """Among the rows that `layout` uses. None unless the key holds numbers or times."""
         host, (series,), (name,), rows = key.host, key.series, key.names, len(values[0])
         kind = ordered_type(host, series)
         if kind is None or pa.types.is_null(kind):
@@ -110,17 +110,19 @@ class Histogram:
             buckets = _buckets(_floats(host, series, name, kind), bits)
             grouping = Grouping(ArrayKeys([buckets]), rows)
             counts = scan(layout, values, grouping).n
-            return Histogram.of(kind, bits, _floats_of(grouping.keys.arrays[0], bits), counts)
+            distinct = _floats_of(grouping.keys.arrays[0], bits)
+            return Histogram.of_values(kind, bits, distinct, counts)
         grouping = Grouping(key, rows)
         counts = scan(layout, values, grouping).n
-        return Histogram.of(kind, 0, _floats(host, grouping.keys.series[0], name, kind), counts)
+        distinct = _floats(host, grouping.keys.series[0], name, kind)
+        return Histogram.of_values(kind, 0, distinct, counts)
 
     @staticmethod
     def merge(parts: Sequence["Histogram | None"]) -> "Histogram | None":
         if not (found := [part for part in parts if part]):
             return None
         values, counts = np.concatenate([[part.values, part.counts] for part in found], axis=1)
-        return Histogram.of(found[0].kind, max(part.bits for part in found), values, counts)
+        return Histogram.of_values(found[0].kind, max(part.bits for part in found), values, counts)
 
     def ranges(self, bins: int) -> "Ranges | None":
         """None if the values are few enough to list."""

@@ -29,7 +29,7 @@ _Histograms = list[Histogram | None]
 def _histograms(query: Query, batch: Batch) -> _Histograms:
     keys, values = query.keys(batch, ["over"]), query.values(batch)
     layout = Layout(2, query.weighted)
-    return [Histogram.take(keys.pick([at]), values, layout) for at in range(len(keys))]
+    return [Histogram.of_key(keys.pick([at]), values, layout) for at in range(len(keys))]
 
 
 def _merged(parts: Sequence[_Histograms]) -> _Histograms:
