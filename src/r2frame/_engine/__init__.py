@@ -20,7 +20,7 @@ from r2frame._engine.jit import Array
 from r2frame._engine.keys.grouping import ArrayKeys, Grouping
 from r2frame._engine.keys.normalizing import normalize
 from r2frame._engine.keys.sorting import Segments, offsets, sort_rows
-from r2frame._engine.machine.precision import Number, Precision, apply, promote, rounded, select
+from r2frame._engine.machine.precision import Number, Precision, promote, rounded, select
 from r2frame._engine.machine.threads import for_each_morsel, single_threaded
 from r2frame._engine.regression.outputs import Output
 from r2frame._engine.regression.projecting import Projector
@@ -49,7 +49,6 @@ __all__ = [
     "Solution",
     "Sum",
     "Sums",
-    "apply",
     "census",
     "centred",
     "column",
