@@ -188,3 +188,20 @@ def test_residuals_far_beyond_the_spread_of_y_can_be_left_out(repeatable):
     summary = columns(accessor(repeatable(data)).fit("y", "x", intercept=False).summary())
     expected = least_squares(data["y"], [data["x"]], None, False)
     exact.assert_close(summary["loo_r2"][0], expected["loo_r2"], 1e-9)
+
+
+@pytest.mark.parametrize("offset", [1e15, 2**62])
+@pytest.mark.parametrize("kind", ["polars", "dask"])
+def test_levels_that_stand_for_the_intercept_take_an_offset_as_it_does(kind, offset):
+    data = sample(60)
+    data["y"] = [round(100 * value) for value in data["y"]]
+    moved = make(kind, data | {"y": [value + offset for value in data["y"]]})
+    found = moved.r2.fit("y", ["x", "kind"], intercept=False)
+    dummies = pd.get_dummies(data["kind"], drop_first=True).astype(int).to_dict("list")
+    expected = least_squares(data["y"], [data["x"], *dummies.values()])
+    for name in ("r2", "loo_r2"):
+        exact.assert_close(columns(found.summary())[name][0], expected[name], 1e-10)
+    estimates = columns(found.coefficients())["estimate"]
+    assert estimates[:2] == pytest.approx(
+        [expected["estimate"][1], expected["estimate"][0] + offset]
+    )

@@ -191,3 +191,12 @@ def test_a_lazy_tally_is_read_only_when_collected():
     assert not seen
     assert plan.collect()["n"].to_list() == score(TALLY)["n"]
     assert isinstance(from_tally(TALLY.to_arrow()).report("y", "a"), pa.Table)
+
+
+def test_rows_that_were_added_up_are_refused_with_a_way_out():
+    rows = pl.DataFrame({"day": [1, 1, 2, 2], "y": [1, 3, 11, 13], "p": [2, 2, 12, 12]})
+    daily = rows.r2.tally("y", "p", by="day")
+    with pytest.raises(DataError, match=r"added up.*from_tally"):
+        from_tally(daily.group_by("tally").sum()).score("y", "p")
+    coarser = from_tally(daily).tally("y", "p")
+    assert from_tally(coarser).score("y", "p") == pytest.approx(25 / 26)

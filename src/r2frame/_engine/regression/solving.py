@@ -132,17 +132,28 @@ class _Block:
         """From each centre to its mean."""
         self.means = self.offsets + self.centres / self.units
 
+    def _among(self, entries: Entries) -> tuple[Array, Array]:
+        """The entries of these groups, and the place of each one's group."""
+        first, stop = (entries.groups.searchsorted(self.groups, side) for side in ("left", "right"))
+        own = self._each.repeat(stop - first)
+        return np.arange(len(own)) + (first - offsets(stop - first)[:-1])[own], own
+
+    def move_offset(self, residual: Number, levels: Entries) -> None:
+        """Where every row has one of some levels, move what their slopes share to the constant."""
+        picked, own = self._among(levels)
+        terms = levels.rows[picked]
+        shared = residual[terms[own.searchsorted(self._each)], self._each]
+        residual[terms, own], residual[0] = residual[terms, own] - shared[own], residual[0] + shared
+
     def covariances(self, dummies: Sequence[Entries]) -> Number:
         """The mean products of the terms and y, with numeric ones about their means."""
         matrix = _zeros(self._sums.precision, self.y + 1, self.y + 1, len(self.groups))
         matrix[self.places[:, None], self.places, self._each] = self._products
         matrix[0, 0] = self._sums.weight
-        for groups, rows, columns, values in dummies:
-            first, stop = (groups.searchsorted(self.groups, side) for side in ("left", "right"))
-            own = self._each.repeat(stop - first)
-            picked = np.arange(len(own)) + (first - offsets(stop - first)[:-1])[own]
-            i, j = rows[picked], columns[picked]
-            matrix[i, j, own] = matrix[j, i, own] = values[picked]
+        for entries in dummies:
+            picked, own = self._among(entries)
+            i, j = entries.rows[picked], entries.columns[picked]
+            matrix[i, j, own] = matrix[j, i, own] = entries.values[picked]
         if (self.units != 1).any():
             matrix = matrix / self.term_units / self.term_units[:, None]
         if self._sums.precision == Precision.FLOAT:
@@ -166,10 +177,15 @@ class _Block:
 
 
 def _solve_block(
-    solution: Solution, block: _Block, covariances: Number, intercept: bool, precision: Precision
+    solution: Solution,
+    block: _Block,
+    dummies: Sequence[Entries],
+    intercept: bool,
+    precision: Precision,
 ) -> tuple[Array, Array]:
     """Fill in a block's groups. Returns their whiteners, and whether each needs more digits."""
-    y, groups, matrix, diagonal = block.y, block.groups, covariances, np.arange(block.y + 1)
+    y, groups, diagonal = block.y, block.groups, np.arange(block.y + 1)
+    matrix = covariances = block.covariances(dummies)
     spread = rounded(matrix[diagonal, diagonal] - matrix[0] * matrix[0])
     uncentred = matrix[y, y] + block.means[0] * block.means[0]
     if not intercept:  # about zero, with no constant
@@ -184,9 +200,11 @@ def _solve_block(
 
     # Row k of the inverse of L is what remains of term k after those before it; row y, residuals.
     rows = select(np.tri(y + 1, k=-1, dtype=bool)[..., None], matrix, np.eye(y + 1)[..., None])
-    unexplained = pivots[y]
+    unexplained, coefficients = pivots[y], 0.0 - rounded(rows[y, :y])
     if not intercept:  # restated about the means, they lose no digits to an offset
         rows[:, 0] = block.combined(rows, block.means)
+        if dummies:  # the first text predictor keeps all its levels
+            block.move_offset(rows[y], dummies[0])
         unexplained = rounded(((covariances * rows[y]).sum(axis=1) * rows[y]).sum(axis=0))
     at_zero = rounded(rows[y, 0] - block.combined(rows[y:], block.means)[0])
     rows[:, 0] = rows[:, 0] - block.combined(rows, block.offsets)
@@ -214,8 +232,8 @@ def _solve_block(
     terms, slopes = solution.term_starts[groups] + diagonal[:y, None], 0.0 - rows[y, :y]
     solution.kept[terms], solution.effects[terms] = kept & valid, effects / reference
     solution.slopes[terms] = np.where(valid, slopes, np.nan)
-    slopes[0] = 0.0 - at_zero
-    estimates = np.where(slopes == 0, 0.0, slopes * (block.units[0] / block.term_units[:y]))
+    coefficients[0], units = 0.0 - at_zero, block.units[0] / block.term_units[:y]
+    estimates = np.where(coefficients == 0, 0.0, coefficients * units)
     solution.estimates[terms] = np.where(kept & valid, estimates, np.nan)
 
     level = _ESTIMABLE_IF_CONSTANT * np.abs(rounded(block.by_term(block.means))) + 1e-150
@@ -234,14 +252,17 @@ def solve(
     chosen: Array,
     precision: Precision,
 ) -> Array:
-    """Fit the groups in a mask. Returns a mask of those that float64 is too coarse for."""
+    """Fit the groups in a mask. Returns a mask of those that float64 is too coarse for.
+
+    Any `dummies` start with entries for each term of the first text predictor.
+    """
     doubtful = np.zeros(len(sums), np.bool_)
 
     def solve_some(groups: Array, places: Array, matrices: Array, start: int, stop: int) -> None:
         own = places[start:stop]
         with np.errstate(all="ignore"):
             block = _Block(solution, sums, groups[own], precision)
-            found = _solve_block(solution, block, block.covariances(dummies), intercept, precision)
+            found = _solve_block(solution, block, dummies, intercept, precision)
         matrices[own], doubtful[block.groups] = found
 
     for groups, terms in solution.blocks():

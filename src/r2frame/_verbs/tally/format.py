@@ -19,6 +19,8 @@ from r2frame.errors import DataError
 
 VERSION = 1
 HEADER = "tally"
+ONE = "one"
+"""A column of ones, by which rows that were added up show."""
 COUNTS = {"n_dropped": Count.DROPPED, "n_no_target": Count.NO_TARGET, "n_lacking": Count.LACKING}
 _HELD = ("y", "pred", "weights", "baseline", "by")
 
@@ -32,7 +34,7 @@ class Catalog:
 
     def names(self) -> list[str]:
         means = [name + part for name, _ in self.means for part in ("", "_low")]
-        return list(dict.fromkeys(["n", *COUNTS, *means, *dict(self.sums)]))
+        return list(dict.fromkeys(["n", *COUNTS, *means, *dict(self.sums), ONE]))
 
 
 @lru_cache(64)

@@ -13,6 +13,7 @@ from r2frame._query.source import NEEDS_ROWS, Batch, Selection, Source
 from r2frame._query.state import State
 from r2frame._verbs.tally.format import (
     HEADER,
+    ONE,
     catalog,
     contents,
     damaged,
@@ -70,6 +71,11 @@ class TallyQuery(Query):
 
     def scan(self, layout: Layout, batch: Batch, precision: Precision = Precision.FLOAT) -> State:
         held, exponents = read_headers(self.host, batch["y"][0])
+        if held and (self._column(batch, ONE) != 1).any():
+            raise DataError(
+                "This tally's rows have been added up, but each one's sums are about its own mean. "
+                "For a coarser tally, use from_tally(...).tally(..., by=keys) on the original."
+            )
         slots = self._slots(held, batch) if held else numbered(self.n_models)
         fields = fields_of(layout, slots, self.has_baseline)
         columns = {name: self._column(batch, name) for name, _ in fields if held}

@@ -12,7 +12,16 @@ from r2frame._query.source import Labels, Source, Table
 from r2frame._query.state import State
 from r2frame._query.tables import keyed
 from r2frame._statistics.scores import score_layout
-from r2frame._verbs.tally.format import COUNTS, HEADER, Catalog, catalog, contents, header, numbered
+from r2frame._verbs.tally.format import (
+    COUNTS,
+    HEADER,
+    ONE,
+    Catalog,
+    catalog,
+    contents,
+    header,
+    numbered,
+)
 
 _PLAIN = 200
 """The largest exponent of a number that is stored as it is, where a state needed more range."""
@@ -53,6 +62,7 @@ def _table(query: Query, state: State) -> Table:
         # Libraries turn NaN into null, which could not be told from a lost value.
         columns[name] = np.where(np.isnan(values), np.inf, values)
     columns |= {"n": sums.n} | {name: sums.count(count) for name, count in COUNTS.items()}
+    columns[ONE] = np.ones(len(sums), np.int64)
 
     codes = np.zeros(len(sums), np.int64)
     codes[list(exponents)] = np.arange(len(exponents)) + 1
