@@ -90,7 +90,7 @@ def main():
         start = perf_counter()
         runs.append(run_suite(name, cells, options, previous))
         print(f"{name} took {perf_counter() - start:.0f} s", file=sys.stderr)
-        print(f"\n{table.workloads(runs[-1])}\n", flush=True)
+        print(f"\n{table.workloads(runs[-1:])}\n", flush=True)
         if not (args.only or args.ours_only):  # A saved suite is one whole run, never the pick.
             runs[-1].save(args.results)
     if previous:

@@ -1,4 +1,4 @@
-"""Print the saved results as Markdown: the suites' means, every loss, and a row per workload."""
+"""Print the saved results as Markdown: the suites' means, and a row per workload."""
 
 import argparse
 from pathlib import Path

@@ -4,56 +4,45 @@ from statistics import geometric_mean
 
 from benchmarks.results import COLUMNS
 
-GAIN = "Previous version over this one"
+GAIN = "Gain over the previous version"
 
 
 def document(runs):
-    sections = [*_settings(runs), "## Suites", means(runs), "## Losses", losses(runs), "## Results"]
-    return "\n\n".join([*sections, *map(workloads, runs)])
+    sections = ["## Suites", means(runs), "## Workloads", workloads(runs)]
+    return "\n\n".join([*_settings(runs), *sections])
+
+
+def workloads(runs):
+    rows = [row for run in runs for row in _rows(run)]
+    return _table(["Suite", "Workload", *COLUMNS, "Against", GAIN, "Failed"], rows)
 
 
 def means(runs):
     rows = []
     for run in runs:
         ratios = [run.ratio(result) for result in run.compared]
-        gains = [result.gain for result in run.results if result.previous]
-        failed = sum(bool(result.error) for result in run.results)
-        cells = f"{len(run.results) - failed}" + (f", {failed} failed" if failed else "")
         worst = times((max if run.cost else min)(ratios)) if ratios else ""
-        better = ("lower" if run.cost else "higher") if ratios else ""
-        gain = f"{_mean(gains)}; worst {times(min(gains))}" if gains else ""
-        rows.append([run.suite, cells, _mean(ratios), worst, better, gain])
-    return _table(["Suite", "Cells", "Geometric mean", "Worst", "Better is", GAIN], rows)
+        gain = _mean([result.gain for result in run.results if result.previous])
+        rows.append([run.suite + " ↓" * run.cost, run.about, _mean(ratios), worst, gain])
+    return _table(["Suite", "Figure", "Geometric mean", "Worst", GAIN], rows)
 
 
-def losses(runs):
-    """Every cell that a rival or the previous version wins, by however little, or that failed."""
-    rows = []
-    for run in runs:
-        for workload, results in run.by_workload().items():
-            lost = [one for one in results if one.others and one.lead < 1 and not run.cost]
-            slower = [one for one in results if one.previous and one.gain < 1]
-            entries = [
-                _joined((f"{r.host} {times(r.lead)} ({r.best_other})" for r in lost), ", "),
-                _joined((f"{r.host} {times(r.gain)}" for r in slower), ", "),
-                _joined(r.error for r in results),
-            ]
-            if any(entries):
-                rows.append([run.suite, workload, *entries])
-    header = ["Suite", "Workload", "Behind a rival", "Behind the previous version", "Failed"]
-    return _table(header, rows) if rows else "None."
-
-
-def workloads(run):
-    rows = []
+def _rows(run):
+    """A row each. A loss to a rival or to the previous version, however small, is in bold."""
     for workload, results in run.by_workload().items():
-        ours = {r.column: _ours(run, r) for r in results if not r.error}
+        ours = {
+            r.column: _bold(_ours(run, r), r.others and not run.cost and r.lead < 1)
+            for r in results
+            if not r.error
+        }
         against = _joined(_other(r, r.best_other) for r in results if r.others)
-        gains = " / ".join(times(r.gain) for r in results if r.previous)
+        gains = " / ".join(_bold(times(r.gain), r.gain < 1) for r in results if r.previous)
         hosts = [ours.get(column, "") for column in COLUMNS]
-        rows.append([workload, *hosts, against, gains, _joined(r.error for r in results)])
-    table = _table(["Workload", *COLUMNS, "Against", GAIN, "Failed"], rows)
-    return f"### {run.suite}\n\n{run.about}\n\n{table}"
+        yield [run.suite, workload, *hosts, against, gains, _joined(r.error for r in results)]
+
+
+def _bold(text, is_loss):
+    return f"**{text}**" if is_loss else text
 
 
 def progress(run, result):

@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import r2frame
+from tests import exact
 from tests.frames import accessor, columns, values
 from tests.hosts.processes import run
 
@@ -238,3 +239,14 @@ def test_large_working_memory_is_given_back():
         assert psutil.Process().memory_info().rss - before < 200e6  # of about a gigabyte
         """
     )
+
+
+@pytest.mark.parametrize("shape", ["trend", "outlier first", "repeated", "rising weights"])
+def test_an_expanding_window_of_100_000_rows_keeps_the_promise(shape):
+    rng, rows = np.random.default_rng(0), 100_000
+    y = np.arange(rows) * 0.1 if shape == "trend" else rng.choice([0.1, 0.3, 0.7], rows)
+    y[0] = 1e9 if shape in ("outlier first", "rising weights") else y[0]
+    frame = pl.DataFrame({"y": y, "p": y[::-1].clip(0, 1e4), "w": 1.001 ** np.arange(rows)})
+    weights = "w" if shape == "rising weights" else None
+    found = frame.r2.rolling("y", "p", window=None, weights=weights)[-1]
+    exact.assert_close(found, exact.r2(y, frame["p"], frame["w"] if weights else None))

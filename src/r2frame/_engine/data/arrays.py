@@ -16,11 +16,9 @@ ORDINARY = 1e30
 
 
 def aligned_zeros(*shape: int, dtype: type = np.float64) -> Array:
-    """Zeros of 8 bytes each, starting on a cache line if they are many."""
+    """Zeros of 8 bytes each, on cache lines of their own."""
     size = math.prod(shape)
-    if size < 4096:
-        return np.zeros(shape, dtype)
-    room: Array = np.zeros(size + 8, dtype)
+    room: Array = np.zeros(size + 16, dtype)
     return room[-address(room) % 64 // 8 :][:size].reshape(shape)
 
 

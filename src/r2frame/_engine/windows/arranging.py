@@ -61,17 +61,20 @@ class Arrangement:
             self._places[order] = places
 
     def arranged(self, values: Array) -> Array:
-        return self._moved(values, False, int(self.starts[-1]) + 1)
+        if self._places is None:
+            return np.ascontiguousarray(values)
+        return self._moved(values, False, np.empty(len(values) + 1, values.dtype))
 
-    def restored(self, values: Array) -> Array:
-        """Values by place, which include one for the rows left out, by row."""
-        return values[:-1] if self._places is None else self._moved(values, True, len(self._places))
+    def restored(self, values: Array, spent: Array) -> Array:
+        """Values by place, which include one for the rows left out, by row. They take the memory
+        of some 64-bit values that were `arranged`, since fresh memory is slow to touch."""
+        if self._places is None:
+            return values[:-1]
+        return self._moved(values, True, spent[:-1].view(values.dtype))
 
-    def _moved(self, values: Array, back: bool, size: int) -> Array:
-        places, source = self._places, np.ascontiguousarray(values)
-        if places is None:
-            return source
-        out, bits = np.empty(size, values.dtype), f"u{values.itemsize}"
-        moving = source.view(bits), places
-        for_each_morsel(lambda a, b: _move(back, *moving, a, b, out.view(bits)), len(places))
+    def _moved(self, values: Array, back: bool, out: Array) -> Array:
+        bits = f"u{values.itemsize}"
+        moving = np.ascontiguousarray(values).view(bits), self._places
+        rows = len(out) if back else len(values)
+        for_each_morsel(lambda a, b: _move(back, *moving, a, b, out.view(bits)), rows)
         return out

@@ -22,7 +22,7 @@ from r2frame._engine.machine.precision import (
     parts_of,
     promote,
     rounded,
-    select,
+    two_sum,
 )
 from r2frame._engine.machine.threads import Span, run, split
 from r2frame._engine.windows.arranging import Arrangement
@@ -73,14 +73,13 @@ class _Summary:
             deviation = difference(y, fields[_MEAN], precision) - fields[_MEAN_LOW]
             inverse = 1.0 / fields[_WEIGHT]
             self._add(_SS_TOT, before * (w * inverse) * deviation * deviation)
-            step = fields[_MEAN_LOW] + w * inverse * deviation
-            start = Numbers.local(2, precision)
-            start[0], start[1] = fields[_MEAN], step
+            fields[_MEAN_LOW] += w * inverse * deviation
             # Stepping from the heavier side, an outlier leaves no error.
             with when(w > before, likely=False):
-                start[0], start[1] = high, low - before * inverse * deviation
-            fields[_MEAN] = start[0] + start[1]
-            fields[_MEAN_LOW] = start[1] - (fields[_MEAN] - start[0])
+                fields[_MEAN], fields[_MEAN_LOW] = high, low - before * inverse * deviation
+            # Keeping the low part small makes each row wait, and equal weights seldom need it.
+            with when(self._weighted or rounded(fields[_ROWS]).to_int() & 31 == 0):
+                fields[_MEAN], fields[_MEAN_LOW] = two_sum(fields[_MEAN], fields[_MEAN_LOW])
 
 
 def _first_in_span(times: Buffer, start: Value, at: Value, span: Value) -> Any:
@@ -119,11 +118,17 @@ def _slide(
         return Numbers(workspace.after(depth * (_STACKED * precision)), precision, _STACKED)
 
     def score(top: Numbers, own: Numbers) -> Any:
-        rows, ss_tot, ss_res = (top[field] + own[field] for field in (_ROWS, _SS_TOT, _SS_RES))
-        if len(storages) - weighted == 2:
-            gap = (top[_MEAN] - own[_MEAN]) + (top[_MEAN_LOW] - own[_MEAN_LOW])
-            between = top[_WEIGHT] * (own[_WEIGHT] / (top[_WEIGHT] + own[_WEIGHT])) * gap * gap
-            ss_tot += select((top[_ROWS] > 0.0) & (own[_ROWS] > 0.0), between, 0.0)
+        sums, fields = Numbers.local(_STACKED, precision), (_ROWS, _SS_TOT, _SS_RES)
+        for field in fields:
+            sums[field] = own[field]
+        with when(top[_ROWS] > 0.0):
+            for field in fields:
+                sums[field] += top[field]
+            with when((own[_ROWS] > 0.0) & (len(storages) - weighted == 2)):  # without a baseline
+                gap = (top[_MEAN] - own[_MEAN]) + (top[_MEAN_LOW] - own[_MEAN_LOW])
+                share = own[_WEIGHT] / (top[_WEIGHT] + own[_WEIGHT])
+                sums[_SS_TOT] += top[_WEIGHT] * share * gap * gap
+        rows, ss_tot, ss_res = (sums[field] for field in fields)
         enough, size = rounded(rows) >= min_n.to_float(), leading(ss_tot) + leading(ss_res)
         suspect.value |= enough & ~((leading(ss_tot) > 1 / _SAFE_SUM) & (size < _SAFE_SUM))
         defined = enough & (leading(ss_tot) > 0) & (size < math.inf)
@@ -212,4 +217,4 @@ def rolling_scores(
     bounds = [_SAFE_VALUE] * (len(values) - weighted) + [_SAFE_WEIGHT] * weighted
     if slide(Precision.FLOAT) and any(own.extreme for own in map(census, values, bounds)):
         slide(Precision.EXTENDED)
-    return rows.restored(out)
+    return rows.restored(out, columns.columns[0].source)
