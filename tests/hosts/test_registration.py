@@ -14,7 +14,7 @@ from tests.hosts.processes import run
 
 HOSTS = "import pandas as pd, polars as pl, dask.dataframe as dd"
 ALONE = """import r2frame, sys
-loaded = {"pandas", "polars", "dask", "numba", "pyarrow", "numpy"} & set(sys.modules)
+loaded = {"pandas", "polars", "dask", "llvmlite", "pyarrow", "numpy"} & set(sys.modules)
 assert not loaded, loaded"""
 USE = """
 frame = pd.DataFrame({"y": [1, 3]})

@@ -1,7 +1,7 @@
 """Check the files in cases/ as a user's code. Errors belong on the lines marked `rejected` only.
 
 The checkers see an environment of links to a few installed packages. That is how a host can be
-absent, and it spares them from reading numpy, scipy and numba.
+absent, and it spares them from reading numpy, scipy and llvmlite.
 """
 
 import json
