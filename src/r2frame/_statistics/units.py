@@ -36,7 +36,7 @@ class Units:
     """The groups of a state whose last key may be a cluster, and sums over their units."""
 
     def __init__(self, query: Query, state: State) -> None:
-        self._cells = cells = state.sums if query.names["cluster"] else None
+        self._cells = cells = state.sums if query.clustered else None
         if cells is not None:
             state, members = state.roll_up(range(len(state.keys) - 1))
             self._group = members.group_of_item()

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from r2frame._engine.data.columns import Column, Columns, Storage, from_arrow
 from r2frame._engine.data.reading import Chunk, pieces
@@ -57,8 +58,6 @@ def _normalize(
 
 def _ranks(text: pa.ChunkedArray) -> Column:
     """Integers that sort as some long text does."""
-    import pyarrow.compute as pc  # slow to import, and seldom needed
-
     encoded = text.dictionary_encode().chunks
     ranks = pc.rank(encoded[-1].dictionary.cast(pa.large_binary()), tiebreaker="dense")
     return from_arrow(pa.chunked_array([ranks.take(chunk.indices) for chunk in encoded]))

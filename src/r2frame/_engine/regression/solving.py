@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from r2frame._engine.data.arrays import is_extreme
 from r2frame._engine.data.reading import leading
 from r2frame._engine.jit import (
     LANES,
@@ -124,8 +125,7 @@ class _Block:
         diagonal = np.arange(self._count)
         spread = rounded(np.sqrt(self._products[diagonal, diagonal] / sums.weight))
         size = np.where(spread > 0, spread, np.abs(self.centres))
-        is_odd = ((size > _ORDINARY) & (size < np.inf)) | ((size < 1 / _ORDINARY) & (size > 0))
-        self.units = np.where(is_odd, np.ldexp(0.5, np.frexp(size)[1]), 1.0)
+        self.units = np.where(is_extreme(size, _ORDINARY), np.ldexp(0.5, np.frexp(size)[1]), 1.0)
         self.term_units = np.ones((self.y + 1, len(groups)))
         self.term_units[self.places, self._each] = self.units
         self.offsets = _narrowed(((high - self.centres) + low) / self.units, precision)

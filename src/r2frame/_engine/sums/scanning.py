@@ -48,11 +48,15 @@ def _add_part(
     size, rows, own = (shape.precision, shape.width), len(part.span), derived(part)
     records, layout = aligned_zeros(part.capacity, *size), shape.layout
     room = min(rows // 32, _LOG_BYTES // (8 * shape.precision * shape.width)) + 1
-    logs = [(np.empty((room, *size)), np.zeros(room + 1, np.int64))]
+
+    def new_log() -> tuple[Array, Array]:
+        return np.empty((room, *size)), np.zeros(room + 1, np.int64)
+
+    logs = [new_log()]
 
     def add(kernel: Callable[..., int], start: int, stop: int) -> None:
         while (start := kernel(start, stop, records, *logs[-1])) < stop:
-            logs.append((np.empty((room, *size)), np.zeros(room + 1, np.int64)))
+            logs.append(new_log())
 
     for columns, start, stop, codes in morsels(1 if layout.looped else cost):
         if part.size > len(records):
@@ -98,7 +102,7 @@ def _scan(
     long = precision == Precision.FLOAT and any(column.storage.is_long for column in values)
     shape = _shape(layout, precision, long)
     cost = max(1, shape.width * precision**2 / 16)
-    owned: dict[str, Array] = {}
+    owned: dict[str, Array] = {}  # filled by `setdefault`, so that all threads get one array
 
     def add(part: Part, morsels: Callable[..., Iterator[Morsel]]) -> Any:
         found = _add_part(shape, cost, derived, part, morsels)
@@ -184,6 +188,27 @@ def _panels(layout: Layout) -> list[tuple[Layout, list[int], Array]]:
     return panels
 
 
+def _scan_in_panels(
+    layout: Layout, values: Sequence[Column], grouping: Grouping, precision: Precision
+) -> Sums:
+    grouping.find()
+    # One more column drops the rows that other panels' columns are missing in.
+    gate = (
+        np.broadcast_to(np.uint8(0), grouping.rows),
+        missing_in_any(values[: layout.n_values]),
+    )
+    rest = [from_numpy(*gate), *values[layout.n_values :]]
+    found = [
+        (places, scan(panel, [*(values[at] for at in used), *rest], grouping, precision))
+        for panel, used, places in _panels(layout)
+    ]
+    precision = max(own.precision for _, own in found)
+    fields = np.empty((precision, layout.width, len(grouping)))
+    for places, own in found:
+        fields[:, places] = own.promoted(precision).fields
+    return Sums(layout, fields)
+
+
 def scan(
     layout: Layout,
     values: Sequence[Column],
@@ -192,23 +217,7 @@ def scan(
 ) -> Sums:
     """The sums of a grouping's groups, in at least some precision."""
     if len(layout.sums) > _MOST_SUMS and not layout.looped:
-        grouping.find()
-        # One more column drops the rows that other panels' columns are missing in.
-        gate = (
-            np.broadcast_to(np.uint8(0), grouping.rows),
-            missing_in_any(values[: layout.n_values]),
-        )
-        rest = [from_numpy(*gate), *values[layout.n_values :]]
-        found = [
-            (places, scan(panel, [*(values[at] for at in used), *rest], grouping, precision))
-            for panel, used, places in _panels(layout)
-        ]
-        precision = max(own.precision for _, own in found)
-        fields = np.empty((precision, layout.width, len(grouping)))
-        for places, own in found:
-            fields[:, places] = own.promoted(precision).fields
-        return Sums(layout, fields)
-
+        return _scan_in_panels(layout, values, grouping, precision)
     sums, ranges = _scan(layout, values, grouping, precision)
     if ranges is not None and (extreme := [own for own in values if census(own).extreme]):
         # Only a group that holds an extreme value can have left float64's range.
