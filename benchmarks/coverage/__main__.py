@@ -4,10 +4,13 @@ import argparse
 
 from benchmarks.coverage.alarms import compare, drift, slices
 from benchmarks.coverage.days import days
+from benchmarks.coverage.faults import faults
 from benchmarks.coverage.intervals import report, slopes
 from benchmarks.coverage.simulated import simulated
 
-TABLES = {own.__name__: own for own in (report, simulated, compare, drift, slices, slopes, days)}
+TABLES = {
+    own.__name__: own for own in (report, simulated, compare, faults, drift, slices, slopes, days)
+}
 
 
 def _cell(value):

@@ -46,7 +46,9 @@ class CheckError(R2Error):
 
 
 class DroppedRowsWarning(UserWarning):
-    """A score that is returned as a float leaves out rows with a known y. `missing` silences it.
+    """Rows with a known y were left out: of a float, or of one model for another's sake.
+
+    Passing `missing` silences it.
 
     >>> pd.DataFrame({"y": [1, 3, 9], "p": [1, 2, None]}).r2.score("y", "p", missing="drop")
     0.5

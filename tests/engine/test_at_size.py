@@ -77,6 +77,19 @@ class Groups:
     def losses(self, name):
         return self.rows.w * (self.rows[name] - self.rows.y) ** 2
 
+    def excess_p_value(self, *names):
+        """Two-sided."""
+        shares, errors = self.rows.w / self.by_row(self.weight), []
+        variances = []
+        for losses in map(self.losses, names):
+            errors.append(self.sum(losses))
+            moves = losses / self.by_row(errors[-1]) - shares
+            variances.append(self.sum(moves**2) * self.n / (self.n - 1))
+        variance = np.where(errors[0] < errors[1], *variances)
+        variance = np.maximum(variance * np.clip(variance * self.n / 2, 1, 4), 2 / self.n)
+        z = (np.maximum(*errors) / np.minimum(*errors) - 1) / np.sqrt(2 * variance)
+        return np.minimum(1.5 / z ** np.where(self.n < 30, 1, 1.5), 1)
+
     def r2(self, name):
         return np.where(self.ss_tot > 0, 1 - self.sum(self.losses(name)) / self.ss_tot, np.nan)
 
@@ -118,6 +131,7 @@ def test_scores(case):
     gains, n = groups.losses("a") - groups.losses("b"), groups.n
     variance = groups.sum((gains - groups.by_row(groups.sum(gains) / n)) ** 2) * n / (n - 1)
     p_value = 2 * stats.t.sf(np.abs(groups.sum(gains)) / np.sqrt(variance), n - 1)
+    p_value = np.minimum(p_value, groups.excess_p_value("a", "b"))
     assert_near(compared["p_value"][1::2], p_value, 1e-7, n > 5)
     totals = groups.rows.w * groups.centred("y") ** 2
     delta = groups.sum(gains) / groups.ss_tot
@@ -194,7 +208,7 @@ def test_hundreds_of_models_share_their_rows():
     groups, models = Groups(plain), list(range(1, 201))
     expected = np.column_stack([groups.r2(model) for model in models]).ravel()
     for verb in (plain.r2.score, plain.r2.report, plain.r2.compare):
-        found = verb("y", models, by="g", weights="w")
+        found = verb("y", models, by="g", weights="w", missing="drop")
         assert_near(found["r2"], expected)
         assert found["n_dropped"].sum() == 7 * len(models)
 

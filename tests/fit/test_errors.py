@@ -22,7 +22,7 @@ def assert_agrees(fit, frame, x, errors, weights=None, intercept=True, groups=No
         matrix = design(rows, x, intercept)
         model = statsmodels_fit(rows, matrix, errors)
         expected = [model.params, model.bse, model.tvalues, model.pvalues, model.conf_int(0.1)]
-        found = terms[terms.g == key].dropna(subset="estimate").iloc[:, 2:]
+        found = terms[terms.g == key].dropna(subset="estimate").iloc[:, 2:8]
         np.testing.assert_allclose(found, np.column_stack(expected), rtol, 1e-30, equal_nan=False)
 
         slopes = np.eye(matrix.shape[1])[int(intercept) :]

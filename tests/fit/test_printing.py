@@ -1,5 +1,8 @@
+import pickle
+
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 
 from tests.fit.oracles import panel, sample
@@ -134,3 +137,38 @@ def test_an_undefined_figure_says_why(options, reasons, by):
 def test_a_source_that_is_read_once_says_so():
     text = repr(accessor(make("reader", sample())).fit("y", "x"))
     assert text.endswith("No leave-one-out R²: the source can be read only once.")
+
+
+CURVE = {"conc": [1.0, 2, 4, 8, 16, 32], "density": [2.0, 3, 4, 7, 9, 15]}
+
+
+@pytest.mark.parametrize("frame", [pl.DataFrame(CURVE), pl.LazyFrame(CURVE)], ids=type)
+def test_expressions_are_printed(frame):
+    conc = pl.col("conc")
+    fit = frame.r2.fit(pl.col("density").log(), conc.log(), weights=1 / (conc + 1))
+    text = repr(pickle.loads(pickle.dumps(fit)))
+    assert text.startswith("Linear fit: density.log() ~ conc.log(), weighted by 1 / (conc + 1)\n")
+    assert "\nconc.log() " in text
+    assert fit.coefficients()["term"].to_list() == ["intercept", "conc"]
+    assert "density ~ logged\n" in repr(frame.r2.fit("density", conc.log().alias("logged")))
+
+
+def test_expressions_of_one_column_need_no_alias():
+    frame, conc = pl.DataFrame(CURVE), pl.col("conc")
+    fit = frame.r2.fit("density", ["conc", conc**2, conc.log()])
+    assert fit.contributions()["predictor"].to_list() == ["conc", "conc.pow(2)", "conc.log()"]
+    x = np.array(CURVE["conc"])
+    terms = np.column_stack([x**0, x, x**2, np.log(x)])
+    expected = np.linalg.lstsq(terms, CURVE["density"])[0]
+    np.testing.assert_allclose(fit.coefficients()["estimate"], expected)
+    np.testing.assert_allclose(fit.predict(frame), terms @ expected)
+    for twice in (["conc", "conc"], ["conc", (conc**2).alias("conc")]):
+        with pytest.raises(ValueError, match="x has two columns named 'conc'"):
+            frame.r2.fit("density", twice)
+
+
+def test_a_pandas_function_is_not_printed_as_its_column():
+    frame = pd.DataFrame(CURVE)
+    fit = frame.r2.fit(np.log(frame.density), ["conc", lambda d: d.conc**2, lambda d: d.conc**3])
+    assert repr(fit).startswith("Linear fit: f(density) ~ conc + f(conc) + f(conc)\n")
+    assert fit.coefficients().term.to_list() == ["intercept", "conc", "f(conc)_1", "f(conc)_2"]

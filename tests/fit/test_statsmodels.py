@@ -53,10 +53,10 @@ def assert_agrees(fit, frame, x, by, weights, intercept, loo=True):
         np.testing.assert_allclose(found, list(expected.values()), 1e-7, 1e-300)
 
         own = terms[terms[by] == key]
-        assert list(own)[1:] == ["term", "estimate", "se", "t_stat", "p_value", "ci_low", "ci_high"]
+        assert " ".join(list(own)[1:]) == "term estimate se t_stat p_value ci_low ci_high reference"
         assert own.term.to_list() == list(matrix)
         table = [model.params, model.bse, model.tvalues, model.pvalues, model.conf_int(0.1)]
-        np.testing.assert_allclose(own.iloc[:, 2:], np.column_stack(table), 1e-6, 1e-300)
+        np.testing.assert_allclose(own.iloc[:, 2:8], np.column_stack(table), 1e-6, 1e-300)
 
         prediction = model.get_prediction(matrix, weights=np.asarray(w))
         for kind, band in bands.items():

@@ -91,3 +91,21 @@ def test_a_thousand_terms():
     fit = frame.r2.fit("y", "k")
     assert len(fit.coefficients()) == 1000
     np.testing.assert_allclose(fit.predict(frame), frame.groupby("k").y.transform("mean"), 0, 1e-12)
+
+
+def test_each_term_names_its_reference_level(eager):
+    data = {
+        "g": [1] * 6 + [2] * 4,
+        "kind": [*"abcabc", *"bcbc"],
+        "y": [1, 2, 4, 2, 4, 5, 1, 3, 2, 5],
+    }
+    data["x"] = [1, 3, 2, 5, 4, 7, 1, 2, 2, 5]
+    verbs = accessor(eager(data))
+    found = columns(verbs.fit("y", ["x", "kind"], by="g").coefficients())
+    assert list(zip(found["term"], found["reference"], strict=True)) == [
+        *[("intercept", None), ("x", None), ("kind[b]", "a"), ("kind[c]", "a")],
+        *[("intercept", None), ("x", None), ("kind[c]", "b")],
+    ]
+    assert set(columns(verbs.fit("y", "kind", intercept=False).coefficients())["reference"]) == {
+        None
+    }

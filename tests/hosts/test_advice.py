@@ -148,3 +148,26 @@ def test_text_in_a_grouper():
 
     frame = converted(frame, *remedy(score))
     assert score()["n"].to_list() == [2, 1]
+
+
+@pytest.mark.parametrize("encoded", [False, True])
+def test_a_category_points_to_fit(eager, encoded):
+    kinds = pa.array(["low", "low", "top", "top"])
+    frame = eager({"y": [1, 3, 5, 7], "kind": kinds.dictionary_encode() if encoded else kinds})
+    with pytest.raises(ColumnError, match=r"use fit\(y, 'kind'\)\.$"):
+        accessor(frame).score("y", "kind")
+    assert values(accessor(frame).fit("y", "kind").summary()["r2"]) == pytest.approx([0.8])
+
+
+@pytest.mark.parametrize("several", [("a", "b"), ["a", "b"]], ids=str)
+def test_several_clusters_are_to_be_made_one(several):
+    data = {"y": [1, 2, 4, 7], "p": [1, 2, 3, 5], "a": [1, 1, 2, 2], "b": [1, 2, 1, 2]}
+    pandas, polars = pd.DataFrame(data), pl.DataFrame(data)
+    for frame in (pandas, polars):
+        with pytest.raises((ColumnError, TypeError), match=r"ngroup\(\).*pl\.struct") as caught:
+            frame.r2.report("y", "p", cluster=several)
+        assert "pass a list" not in str(caught.value)
+    expected = pytest.approx(pandas.r2.report("y", "p")["ci_low"][0])
+    joined = pandas.groupby(["a", "b"]).ngroup()
+    assert pandas.r2.report("y", "p", cluster=joined)["ci_low"][0] == expected
+    assert polars.r2.report("y", "p", cluster=pl.struct(["a", "b"]))["ci_low"][0] == expected

@@ -30,7 +30,7 @@ def frame():
 
 def assert_groups_as_pandas(result, groupby):
     expected = groupby["y"].agg(["size"])
-    expected = expected[expected["size"] > 0].sort_index()
+    expected = expected[expected["size"] > 0]
     keys = expected.index.to_frame(index=False)
     found = list(columns(result).values())
     assert found[: keys.shape[1]] == [values(keys.iloc[:, at]) for at in range(keys.shape[1])]
@@ -124,7 +124,7 @@ def test_a_sorting_grouper_that_was_used_again_mixes_no_rows(frame):
 
 
 def test_groupby_with_columns_chosen(frame):
-    found = frame.groupby("h", as_index=False, sort=False)[["y", "p"]].r2.score("y", "p")
+    found = frame.groupby("h", as_index=False)[["y", "p"]].r2.score("y", "p")
     pd.testing.assert_frame_equal(found, frame.r2.score("y", "p", by="h"))
 
 

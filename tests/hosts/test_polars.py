@@ -37,7 +37,7 @@ def frame(request):
         {"pred": pl.col("^p.$") * 2},
         {"pred": (cs.float() + pl.col("y")).name.suffix("+")},
         {"weights": 1 / pl.col("p2")},
-        {"baseline": pl.col("y").shift().alias("last")},
+        {"baseline": pl.col("y").shift().over("g").alias("last")},
         {"baseline": pl.col("y").mean().over("g").alias("mean")},
         {"by": pl.col("t").dt.truncate("1w")},
         {"by": cs.string() | cs.temporal()},

@@ -69,7 +69,7 @@ def test_distinct_results_are_never_merged(engine):
 
 
 def test_expressions_see_all_rows_not_one_batch(engine):
-    options = {"by": "g", "baseline": pl.col("y").shift(), "weights": pl.col("t").rank()}
+    options = {"by": "g", "baseline": pl.col("y").shift().over("g"), "weights": pl.col("t").rank()}
     found = FRAME.lazy().r2.score("y", "p", **options).collect(engine=engine)
     assert_frame_equal(found, EXPECTED("y", "p", **options))
 

@@ -19,6 +19,8 @@ def draw(request):
         pred = [q, p] if request.param == "compare" else p
         keys = {"slices": {"over": by, "min_n": 2}, "drift": {"period": by}}
         options |= keys.get(request.param, {"by": by})
+        if request.param == "drift" and isinstance(source, pl.DataFrame):
+            source = source.cast({by: pl.Enum(source[by].unique().sort())})
         return getattr(R2(source).plot, request.param)(y, pred, **options)
 
     draw.panels = 1 if request.param in ("segments", "compare") else 2

@@ -77,7 +77,7 @@ def test_a_missing_key_is_a_group(source):
 
 def test_models_are_scored_on_the_same_rows(source):
     frame = source({"y": [1, 3, 50], "a": [1, 2, 50], "b": [2, 2, None]})
-    found = columns(accessor(frame).score("y", ["b", "a"]))
+    found = columns(accessor(frame).score("y", ["b", "a"], missing="drop"))
     assert found == {"prediction": ["b", "a"], "r2": [0, 0.5], "n": [2, 2], "n_dropped": [1, 1]}
 
 

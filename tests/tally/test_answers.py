@@ -18,6 +18,8 @@ from tests.frames import accessor, collect, columns, make
 from tests.verbs import formulas
 from tests.verbs.formulas import HARD, assert_row, records
 
+pytestmark = formulas.with_gaps
+
 DATA, PREDS, KEYS = formulas.sample(200), ["a", "b"], ["g", "day"]
 OPTIONS = [{}, {"weights": "w"}, {"baseline": 9.5}, {"weights": "w", "baseline": "base"}]
 READERS = [pd.read_parquet, pl.read_parquet, pq.read_table]
@@ -158,7 +160,9 @@ def test_keys_can_be_filtered_computed_and_tallied_again():
 def test_drift_of_one_of_the_models(options):
     rows = make("pandas", formulas.sample(200, gaps=False))
     tally = from_tally(rows.r2.tally("y", PREDS, by=KEYS, weights=options.get("weights")))
-    found, expected = (r2.drift("y", "b", period="g", **options) for r2 in (tally, rows.r2))
+    found, expected = (
+        r2.drift("y", "b", period="g", reference="p", **options) for r2 in (tally, rows.r2)
+    )
     assert_same(found, expected)
 
 

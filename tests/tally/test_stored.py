@@ -1,5 +1,6 @@
 """The stored format, and what is refused."""
 
+import io
 import json
 import re
 from pathlib import Path
@@ -14,6 +15,8 @@ from r2frame import ColumnError, DataError, from_tally
 from tests.frames import columns, make
 from tests.verbs import formulas
 from tests.verbs.formulas import assert_row, records
+
+pytestmark = formulas.with_gaps
 
 HERE = Path(__file__).parent
 DATA, KEYS = formulas.sample(), ["g", "day"]
@@ -200,3 +203,28 @@ def test_rows_that_were_added_up_are_refused_with_a_way_out():
         from_tally(daily.group_by("tally").sum()).score("y", "p")
     coarser = from_tally(daily).tally("y", "p")
     assert from_tally(coarser).score("y", "p") == pytest.approx(25 / 26)
+
+
+def through_json(scale, **options):
+    rows = pd.DataFrame({"y": [1.0, 2, 4, 1, 2, 4], "p": [1.0, 2, 5, 1, 2, 3]}) * scale
+    text = rows.assign(g=[*"aaabbb"]).r2.tally("y", "p", by="g").to_json(**options)
+    return from_tally(pd.read_json(io.StringIO(text), precise_float=True))
+
+
+@pytest.mark.parametrize("scale", [1e-3 / 7, 3e-6, 1e-6, 3e-8])
+def test_sums_that_were_rounded_contradict_each_other(scale):
+    with pytest.raises(DataError, match=r"contradicts the other sums .* Parquet"):
+        through_json(scale).score("y", "p")
+
+
+def test_rounding_that_changes_no_answer_is_accepted():
+    assert through_json(1 / 7).score("y", "p") == pytest.approx(11 / 14, rel=1e-8)
+
+
+@pytest.mark.parametrize("name", ["ss_res_1", "ss_y", "weight"])
+@pytest.mark.parametrize("factor", [0, 0.01])
+def test_an_edited_sum_is_refused(source, name, factor):
+    tally = pl.DataFrame(formulas.sample()).r2.tally("y", "a", by="g", weights="w")
+    edited = tally.with_columns(pl.col(name) * factor).to_dict(as_series=False)
+    with pytest.raises(DataError, match="contradicts"):
+        columns(from_tally(source(edited)).score("y", "a", by="g", weights="w"))

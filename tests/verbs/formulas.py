@@ -13,6 +13,9 @@ from scipy import stats
 
 from tests.exact import is_missing, used_rows
 
+with_gaps = pytest.mark.filterwarnings("ignore::r2frame.DroppedRowsWarning")
+"""For tests of several models that lack different rows, as those of `sample` do."""
+
 OPTIONS = [
     {},
     {"weights": "w"},
@@ -194,7 +197,52 @@ def _t_test(values):
     return total**2, (sum(value**2 for value in values) - total**2 / count) * count / (count - 1)
 
 
+class Side(NamedTuple):
+    """What the excess test takes from one model's errors in some rows."""
+
+    loss: Fraction
+    variance: Fraction
+    squared_weights: Fraction
+    units: int
+    rows: int
+
+
+def side(rows, model=0):
+    errors = by_unit(rows, lambda row: (row.y - row.preds[model]) ** 2)
+    weights = by_unit(rows, lambda row: 1)
+    error, weight, count = sum(errors), sum(weights), len(errors)
+    moves = [e / error - w / weight for e, w in zip(errors, weights, strict=True) if error]
+    variance = sum(move**2 for move in moves) * Fraction(count, max(count - 1, 1))
+    return Side(error / weight, variance, sum(w * w for w in weights) / weight**2, count, len(rows))
+
+
+def excess(one, other):
+    """The excess test's one-sided p-value, and the power of its tail."""
+    steady, suspect = sorted([one, other])
+    variance = steady.variance * min(max(steady.variance * steady.units / 2, 1), 4)
+    noise = max(variance, Fraction(2, steady.rows)) + max(
+        variance * suspect.squared_weights / steady.squared_weights, Fraction(2, suspect.rows)
+    )
+    z = min(suspect.loss / steady.loss - 1, 10**300) / Fraction(root(noise))
+    power = 1.5 if steady.units >= 30 else 1
+    return min(0.75 * float(1 / z) ** power, 0.5) if z > 1e-9 else 0.5, power
+
+
+def narrowed(one, other, difference, low, high, confidence):
+    """An interval, less 0 if the excess test rejects that."""
+    (p_value, power), tail = excess(one, other), (1 - confidence) / 2
+    if p_value >= tail or not low <= 0 <= high:
+        return low, high
+    bound = Fraction(tail * (1 - (p_value / tail) ** (1 / power))) * Fraction(difference)
+    return (bound, high) if difference > 0 else (low, bound)
+
+
 def paired_p_value(rows, model, reference):
+    by_excess = 2 * excess(side(rows, model), side(rows, reference))[0]
+    return min(_paired_t_test(rows, model, reference), by_excess)
+
+
+def _paired_t_test(rows, model, reference):
     gains, _ = _shares(rows, model, reference)
     square, variance = _t_test(gains)
     return 2 * stats.t.sf(root(square / variance), len(gains) - 1) if variance else 0
@@ -203,15 +251,15 @@ def paired_p_value(rows, model, reference):
 def paired(rows, model, reference, confidence=0.95):
     """The interval holds the differences that the paired test does not reject."""
     gains, totals = _shares(rows, model, reference)
-    count, delta, p_value = len(gains), sum(gains), paired_p_value(rows, model, reference)
+    count, delta, p_value = len(gains), sum(gains), _paired_t_test(rows, model, reference)
     bound = Fraction(stats.t.ppf((1 + confidence) / 2, count - 1)) ** 2
 
-    def excess(difference):
+    def surplus(difference):
         square, variance = _t_test([d - difference * t for d, t in zip(gains, totals, strict=True)])
         return square - bound * variance
 
     # That is a parabola in the distance from delta, so three of its points give its roots.
-    left, c, right = (excess(delta + step) for step in (-1, 0, 1))
+    left, c, right = (surplus(delta + step) for step in (-1, 0, 1))
     a, b = (left + right) / 2 - c, (right - left) / 2
     ends = []
     if b * b >= 4 * a * c:
@@ -222,6 +270,8 @@ def paired(rows, model, reference, confidence=0.95):
         low, high = -(10**400), 10**400
     squares = sum((d - delta * t) ** 2 for d, t in zip(gains, totals, strict=True))
     se = root(squares * count / (count - 1))
+    low, high = narrowed(side(rows, model), side(rows, reference), delta, low, high, confidence)
+    p_value = paired_p_value(rows, model, reference)
     return {"delta": delta, "se": se, "ci_low": low, "ci_high": high, "p_value": p_value}
 
 
@@ -266,3 +316,9 @@ def welch(rows, others, shared=False, floor=False):
     if shared:
         df = min(df, len(own | other) - 1)
     return stats.t(df, centre, math.sqrt(a + b - 2 * covariance))
+
+
+def ratio_p_value(rows, others, **options):
+    """Two-sided, by Welch's test or the excess test."""
+    log_ratio = welch(rows, others, **options)
+    return 2 * min(log_ratio.cdf(0), log_ratio.sf(0), excess(side(rows), side(others))[0])

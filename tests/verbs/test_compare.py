@@ -13,6 +13,8 @@ from tests.frames import accessor, columns, make
 from tests.verbs import formulas
 from tests.verbs.formulas import HARD, OPTIONS, assert_row, records, sample
 
+pytestmark = formulas.with_gaps
+
 PREDS = ["a", "b", "c"]
 
 
@@ -71,7 +73,7 @@ def test_the_size_of_a_difference_does_not_decide_its_p_value(change, cluster):
     data["b"] = [change * (at - 3) for at in range(9)] + data["a"][9:]
     row = records(compare(data, ["a", "b"], cluster=cluster))[1]
     used = formulas.used(data, range(90), ["a", "b"], cluster=cluster)
-    assert_row(row, {"p_value": formulas.paired_p_value(used, 1, 0)})
+    assert_row(row, {"p_value": formulas.paired_p_value(used, 1, 0)}, floor=1e-290)
 
 
 @pytest.mark.parametrize(("adjust", "method"), [("holm", "holm"), ("fdr", "fdr_bh"), (None, None)])
@@ -139,7 +141,7 @@ def test_undefined_groups_and_models(source):
 def test_one_cluster_allows_no_test():
     row = records(compare(sample() | {"day": [1] * 90}, cluster="day"))[1]
     assert row["delta"] < 0
-    assert (row["se"], row["p_value"], row["verdict"]) == (None, None, "no clear difference")
+    assert (row["se"], row["p_value"], row["verdict"]) == (None, None, "cannot be tested")
 
 
 @pytest.mark.parametrize("cluster", [None, "day"])

@@ -54,8 +54,10 @@ def assert_formulas(found, data, by, options, reference=None, confidence=0.95):
                 assert (row["verdict"], row["p_value"], row["ci_low"]) == ("reference", None, None)
                 continue
             log_ratio = formulas.welch(now, before)
-            low, high = np.exp(log_ratio.interval(confidence))
-            p_value = 2 * min(log_ratio.cdf(0), log_ratio.sf(0))
+            sides, ends = map(formulas.side, (now, before)), log_ratio.interval(confidence)
+            ends = formulas.narrowed(*sides, log_ratio.median(), *ends, confidence)
+            low, high = np.exp(np.array(ends, float))
+            p_value = formulas.ratio_p_value(now, before)
             assert_row(row, {"ci_low": low, "ci_high": high, "p_value": p_value}, 1e-7)
     assert next(rows, None) is None
 
@@ -123,10 +125,10 @@ def test_periods_that_cannot_be_compared(source):
     data = dict(zip("tya", map(list, zip(*rows, strict=True)), strict=True))
     found = columns(accessor(source(data)).drift("y", "a", period="t"))
     assert found["verdict"] == [
-        *("reference", "no clear difference", "too few rows", "too few rows"),
+        *("reference", "no clear difference", "too few rows", "no clear difference"),
         *("infinite values", "no reference"),
     ]
-    assert found["error_ratio"] == [1, 1, None, None, None, None]
+    assert found["error_ratio"] == [1, 1, None, 1, None, None]
     assert found["delta"] == [0, None, None, None, None, None]
 
 
@@ -188,3 +190,89 @@ def test_refusals(change, error, message):
     frame = pl.DataFrame(with_periods(sample()))
     with pytest.raises(error, match=message):
         frame.r2.drift("y", **{"pred": "a", "period": "t"} | change)
+
+
+def rising(periods):
+    """The squared error is nine times as large in the last of some periods."""
+    rows = np.arange(400 * len(periods))
+    y, errors = 10.0 * (rows % 10), np.resize([1.0, -1, 2, -2], len(rows))
+    errors[-400:] *= 3
+    return {"y": y, "a": y + errors, "t": np.repeat(periods, 400)}
+
+
+@pytest.mark.parametrize(
+    "periods",
+    [
+        ["2023-12", "2024-03"],
+        ["2023", "2024"],
+        ["2023-12-25", "2024-01-01"],
+        ["20231225", "20240101"],
+        ["2023Q4", "2024Q1"],
+        ["FY2023-W52", "FY2024-W01"],
+        ["2024-01-01T09:30:00Z", "2024-01-01T10:00:00Z"],
+        ["2023-12-25/2023-12-31", "2024-01-01/2024-01-07"],
+        ["W09", "W10"],
+    ],
+    ids=str,
+)
+def test_text_that_sorts_in_time_is_kept(eager, periods):
+    found = accessor(eager(rising(periods))).drift("y", "a", period="t")
+    assert columns(found)["verdict"] == ["reference", "worse"]
+
+
+@pytest.mark.parametrize(
+    "periods",
+    [
+        ["25/12/2023", "01/01/2024"],
+        ["20122023", "19012024"],
+        ["W9", "W10"],
+        ["W52", "W01"],
+        ["2024-9", "2024-10"],
+        ["2024-25-01", "2024-01-02"],
+        ["2024-Jan", "2024-Feb"],
+        ["before", "after"],
+        ["2024-01-01 12:00 PM", "2024-01-01 01:00 PM"],
+        ["2024-10-27T02:30+02:00", "2024-10-27T02:00+01:00"],
+    ],
+    ids=str,
+)
+def test_other_text_is_refused_unless_there_is_a_reference(periods):
+    with pytest.raises(ColumnError, match="period: column 't' is text, whose order"):
+        drift(rising(periods))
+    assert set(drift(rising(periods), reference=periods[0])["verdict"]) == {"reference", "worse"}
+
+
+def test_text_periods_on_every_source(source):
+    with pytest.raises(ColumnError, match=r"from 'W10' to 'W9'.*ordered categories"):
+        columns(accessor(source(rising(["W9", "W10"]))).drift("y", "a", period="t"))
+
+
+def test_categories_count_in_their_order_only_if_that_is_stated():
+    frame = pd.DataFrame(rising(["2024-01", "2024-02"]))
+    frame["t"] = pd.Categorical(frame["t"], ["2024-02", "2024-01"])
+    with pytest.raises(ColumnError, match="need not be that in time"):
+        frame.r2.drift("y", "a", period="t")
+    frame = pd.DataFrame(rising(["W9", "W10"]))
+    frame["t"] = pd.Categorical(frame["t"], ["W9", "W10"], ordered=True)
+    relation = make("duckdb", rising(["W9", "W10"])).project("y, a, t::ENUM('W9', 'W10') AS t")
+    for own in (frame, pl.from_pandas(frame).cast({"t": pl.Enum(["W9", "W10"])}), relation):
+        found = columns(accessor(own).drift("y", "a", period="t"))
+        assert (found["t"], found["verdict"]) == (["W9", "W10"], ["reference", "worse"])
+
+
+@pytest.mark.parametrize(
+    ("unlabelled", "expected"),
+    [
+        (2, ["reference", "too few rows", "worse"]),
+        (1, ["too few rows", "reference", "worse"]),
+    ],
+)
+def test_a_period_without_labels_is_passed_over(source, unlabelled, expected):
+    data = rising([1, 2, 3])
+    data["y"] = np.where(data["t"] == unlabelled, np.nan, data["y"])
+    data = {name: np.tile(values, 2) for name, values in data.items()} | {
+        "g": np.arange(2400) // 1200
+    }
+    found = columns(accessor(source(data)).drift("y", "a", period="t", by="g"))
+    assert found["verdict"] == expected * 2
+    assert found["error_ratio"][2] == pytest.approx(9)

@@ -12,6 +12,8 @@ from tests.frames import accessor, columns, make
 from tests.verbs import formulas
 from tests.verbs.formulas import HARD, records, sample
 
+pytestmark = formulas.with_gaps
+
 
 def pooled(data, pred="a", kind="polars", **options):
     return records(columns(accessor(make(kind, data)).pooled("y", pred, by="g", **options)))

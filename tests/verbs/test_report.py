@@ -11,6 +11,8 @@ from tests.frames import accessor, columns, make
 from tests.verbs import formulas
 from tests.verbs.formulas import HARD, OPTIONS, assert_row, records, sample
 
+pytestmark = formulas.with_gaps
+
 
 def report(data, pred="a", kind="polars", **options):
     return columns(accessor(make(kind, data)).report("y", pred, **options))

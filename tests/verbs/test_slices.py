@@ -48,7 +48,10 @@ def expected_slices(data, over, depth, min_n, options):
                 for inside in (True, False)
             )
             if len(own) < min_n:
+                if texts.count(text) >= min_n:
+                    yield (" & ".join(names), text), {"n": len(own)}
                 continue
+            half = formulas.ratio_p_value(own, rest, shared="cluster" in options, floor=True) / 2
             weight = formulas.total(own, lambda row: 1)
             share = weight / formulas.total(whole, lambda row: 1)
             sharpness = share * log(mse(whole) / mse(own)) + (1 - share) * log(
@@ -63,7 +66,8 @@ def expected_slices(data, over, depth, min_n, options):
                     "bias": formulas.mean(own, lambda row: row.preds[0] - row.y),
                     "error_ratio": mse(own) / mse(rest),
                     "r2_gain": weight * (mse(own) - mse(rest)) / ss_tot,
-                    "p_value": formulas.welch(own, rest, "cluster" in options, floor=True).cdf(0),
+                    "p_value": half if mse(own) > mse(rest) else 1 - half,
+                    "n_dropped": texts.count(text) - len(own),
                     "sharpness": sharpness if mse(own) > mse(rest) else -sharpness,
                 },
             )
@@ -74,14 +78,22 @@ def assert_formulas(found, data, options, depth=2, min_n=6):
     assert sorted(zip(found["column"], found["value"], strict=True)) == sorted(expected)
     for row in records(found):
         own = expected[row["column"], row["value"]]
-        order.append((row["verdict"] == "worse", own.pop("sharpness")))
+        if own["n"] < min_n:
+            assert (row["n"], row["verdict"], row["p_value"]) == (own["n"], "too few rows", None)
+            continue
+        order.append(
+            (row["verdict"] == "worse", row["verdict"] == "inherited", own.pop("sharpness"))
+        )
         assert_row(row, {"p_value": own.pop("p_value")}, 1e-6)
         assert_row(row, {"bias": own.pop("bias")}, floor=1e-12 * own["rmse"])
         assert_row(row, {"r2": own.pop("r2")}, floor=1e-12)
         assert_row(row, own)
-        assert (row["verdict"] == "worse") == (row["p_adjusted"] < 0.05)
+        assert (row["verdict"] in ("worse", "inherited")) == (row["p_adjusted"] < 0.05)
     assert_allclose(order, sorted(order, reverse=True), atol=1e-12)
-    assert_allclose(found["p_adjusted"], multipletests(found["p_value"], method="holm")[1])
+    raw, adjusted = (
+        [p for p in found[name] if p is not None] for name in ("p_value", "p_adjusted")
+    )
+    assert_allclose(adjusted, multipletests(raw, method="holm")[1])
 
 
 @pytest.mark.parametrize("options", OPTIONS, ids=str)
@@ -90,7 +102,7 @@ def test_every_column_follows_its_formula_on_every_source(source, options):
     verbs = accessor(source(data))
     found = columns(verbs.slices("y", "a", over=["g", "h"], depth=2, min_n=6, **options))
     assert " ".join(found) == (
-        "column value r2 n rmse bias error_ratio r2_gain p_value p_adjusted verdict"
+        "column value r2 n rmse bias error_ratio r2_gain p_value p_adjusted verdict n_dropped"
     )
     assert_formulas(found, data, options)
 
@@ -296,3 +308,95 @@ def test_refusals(change, error, message):
 def test_a_groupby_is_refused():
     with pytest.raises(TypeError, match="with the keys in over"):
         pd.DataFrame(sample()).groupby("g").r2.slices("y", "a", over="day")
+
+
+def patterned(x, factor):
+    rows = np.arange(len(x))
+    y = 10.0 * (rows % 10)
+    return {"y": y, "a": y + np.resize([1.0, -1, 2, -2], len(x)) * factor, "x": x}
+
+
+@pytest.mark.parametrize(
+    "tail", [np.arange(1, 61) * 7.5, -np.arange(1, 61), np.arange(60) % 12 + 1], ids=[*"+-="]
+)
+@pytest.mark.parametrize("bins", [2, 5])
+def test_a_value_that_holds_most_rows_leaves_the_tail_its_slice(eager, tail, bins):
+    x = np.r_[np.zeros(19_940, tail.dtype), tail]
+    found = accessor(eager(patterned(x, np.where(x, 10, 1)))).slices("y", "a", over="x", bins=bins)
+    found = columns(found)
+    assert (found["n"], found["verdict"][0]) == ([60, 19_940], "worse")
+    assert found["error_ratio"][0] == pytest.approx(100)
+
+
+@pytest.mark.parametrize(
+    "x",
+    [
+        (np.arange(3500) % 35 / 10).astype(np.float32),
+        (np.arange(3500) % 35 / -10).astype(np.float32),
+        (np.arange(3500) % 35 / 10).astype(np.float16),
+        np.random.default_rng(0).normal(size=50_000).round(4).astype(np.float32),
+        2**60 + np.arange(3500) % 35 * 1000 - 1,
+    ],
+    ids=lambda x: str(x.dtype),
+)
+@pytest.mark.parametrize("bins", [3, 5, 9])
+def test_a_label_typed_as_a_filter_selects_its_slice(x, bins):
+    """pandas compares in the column's type, and Python in float64."""
+    frame = pd.DataFrame(patterned(x, 1))
+    parse = float if x.dtype.kind == "f" else int
+    for label, n in frame.r2.slices("y", "a", over="x", bins=bins)[["value", "n"]].to_numpy():
+        assert sum(members(x.tolist(), label, parse)) == sum(members(x, label, parse)) == n
+
+
+def test_the_last_nanosecond_of_a_day_is_in_that_day():
+    times = pd.date_range("2024-01-01", periods=30, unit="ns").repeat(100)
+    times -= pd.to_timedelta(np.arange(3000) % 2, "ns")
+    frame = pd.DataFrame(patterned(times, 1))
+    for label, n in frame.r2.slices("y", "a", over="x")[["value", "n"]].to_numpy():
+        assert sum(members(times, label, pd.Timestamp)) == n
+
+
+@pytest.mark.parametrize("cluster", [None, "version"])
+def test_a_slice_without_predictions_is_listed(repeatable, cluster):
+    data = shop(2000)
+    north = data["region"] == "north"
+    data["a"] = np.where(north, np.nan, data["a"] + 3 * (data["region"] == "east"))
+    found = accessor(repeatable(data)).slices("y", "a", over="region", cluster=cluster)
+    first, second = records(columns(found))[:2]
+    assert (first["value"], first["verdict"], first["n_dropped"]) == ("east", "worse", 0)
+    assert (second["value"], second["verdict"]) == ("north", "too few rows")
+    assert (second["n"], second["n_dropped"], second["r2"]) == (0, north.sum(), None)
+
+
+@pytest.mark.parametrize("options", OPTIONS, ids=str)
+def test_pairs_that_only_echo_a_fault_are_inherited(options):
+    data = shop(40_000) | {"day": np.arange(40_000) % 50, "w": np.arange(40_000) % 3 + 1}
+    own_fault = (data["region"] == "west") & (data["version"] == 2)
+    data["a"] += ((data["region"] == "east") + 2 * own_fault) * (data["a"] - data["y"])
+    found = pl.DataFrame(slices(data, over=["region", "version"], depth=2, **options))
+    pairs = found.filter(column="region & version")
+    assert pairs.filter(verdict="worse")["value"].to_list() == ["west & 2"]
+    assert set(pairs.filter(verdict="inherited")["value"]) == {f"east & {at}" for at in range(6)}
+    assert found["verdict"].rle().struct["value"].to_list() == [
+        *("worse", "inherited", "no clear difference")
+    ]
+
+
+@pytest.mark.parametrize("options", OPTIONS, ids=str)
+def test_a_pair_is_tested_against_each_parent_as_if_that_were_all_rows(options):
+    for seed in range(12):
+        data = with_keys(sample(900, seed, gaps=False))
+        fault = np.array([pair == ("p", "v") for pair in zip(data["g"], data["h"], strict=True)])
+        data["a"] = data["a"] + fault * (np.array(data["a"]) - data["y"]) * seed / 5
+        frame = pl.DataFrame(data).fill_null("none")
+        found = frame.r2.slices("y", "a", over=["g", "h"], depth=2, **options)
+        pairs = found.filter(pl.col("p_adjusted") < 0.05, column="g & h")
+        p_values = []
+        for g, h in pairs["value"].str.split(" & "):
+            in_g = frame.filter(g=g).r2.slices("y", "a", over="h", **options).filter(value=h)
+            in_h = frame.filter(h=h).r2.slices("y", "a", over="g", **options).filter(value=g)
+            p_values.append(max(in_g["p_value"].item(), in_h["p_value"].item()))
+        if p_values:
+            clear = multipletests(p_values, method="holm")[0]
+            assert (pairs["verdict"] == "worse").to_list() == clear.tolist()
+    assert pairs["verdict"][0] == "worse"

@@ -15,6 +15,8 @@ from tests.frames import accessor, columns, make
 from tests.verbs import formulas
 from tests.verbs.formulas import assert_row, records
 
+pytestmark = formulas.with_gaps
+
 DATA = formulas.sample(240) | {"h": [1, 2, None] * 80}
 
 

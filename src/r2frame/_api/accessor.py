@@ -127,7 +127,8 @@ class R2(Generic[FrameT]):
             weights: A column of weights. Rows of weight 0 are dropped.
             baseline: A number or a column to score against, in place of the mean of `y`.
             missing: Whether to "drop" rows with a missing value or to "raise" a `DataError`.
-                By default they are dropped, and a float warns if any of them has a known `y`.
+                By default they are dropped, with a warning where that would not show: for a float,
+                and on an eager frame where one prediction costs the others some rows.
             min_n: The fewest rows that give a score.
             totals: Whether to add a row for each leading subset of `by`, and one for all rows.
                 A `level` column then counts the keys in force.
@@ -150,7 +151,7 @@ class R2(Generic[FrameT]):
         by: Columns | None = None,
         weights: Column | None = None,
         baseline: Constant | Column | None = None,
-        missing: Missing = "drop",
+        missing: Missing | None = None,
         min_n: int = 2,
         n_features: int | None = None,
         cluster: Column | None = None,
@@ -189,7 +190,7 @@ class R2(Generic[FrameT]):
         by: Columns | None = None,
         weights: Column | None = None,
         baseline: Constant | Column | None = None,
-        missing: Missing = "drop",
+        missing: Missing | None = None,
         min_n: int = 2,
     ) -> FrameT:
         """How much of the overall score is only the differences between groups.
@@ -214,7 +215,7 @@ class R2(Generic[FrameT]):
         by: Columns | None = None,
         weights: Column | None = None,
         baseline: Constant | Column | None = None,
-        missing: Missing = "drop",
+        missing: Missing | None = None,
         min_n: int = 2,
         reference: Column | None = None,
         cluster: Column | None = None,
@@ -307,13 +308,14 @@ class R2(Generic[FrameT]):
 
         A row per slice: `column` and `value` as text, its own `r2`, `n`, `rmse` and `bias`,
         `error_ratio` (its mean squared error over that of the other rows), `r2_gain` (to the
-        overall R², if it had theirs), `p_value`, `p_adjusted` and `verdict`.
+        overall R², if it had theirs), `p_value`, `p_adjusted`, `verdict` and `n_dropped`.
 
         Args:
             over: The columns to slice by. Each value is a slice, the missing one too.
-            depth: 2 adds the slices of every pair of columns.
+            depth: 2 adds the slices of every pair of columns. One that is only as bad as a parent
+                is `inherited`.
             bins: How many ranges to cut numbers and times into, if they have over 20 values.
-            min_n: Slices with fewer rows are left out.
+            min_n: Slices with fewer rows, used or not, are left out.
 
         The other arguments are those of `report`.
 
@@ -349,7 +351,8 @@ class R2(Generic[FrameT]):
 
         Args:
             period: One key that sorts in time order, such as the first day of each month.
-            reference: The period to set the others against; by default each one's previous.
+            reference: The period to set the others against; by default, for each, the last
+                before it that has a score.
 
         The other arguments are those of `compare`.
 
@@ -369,7 +372,7 @@ class R2(Generic[FrameT]):
         by: Columns | None = None,
         weights: Column | None = None,
         baseline: Constant | Column | None = None,
-        missing: Missing = "drop",
+        missing: Missing | None = None,
     ) -> FrameT:
         """A row of sums for each group, to store in place of its rows.
 

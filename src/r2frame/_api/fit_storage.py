@@ -1,6 +1,8 @@
-"""A `Fit` as plain, versioned data: dicts, lists, arrays, and its frame library's own objects."""
+"""A `Fit` as plain, versioned data: dicts, lists, arrays, and its frame library's own objects.
 
-from dataclasses import fields
+The names here are the stored format's. A change to one, or to its meaning, needs a new version.
+"""
+
 from typing import Any
 
 from r2frame._engine import Solution
@@ -9,20 +11,25 @@ from r2frame._query.keys import Keys
 from r2frame._verbs.fit.coding import Coding, Terms
 from r2frame._verbs.fit.models import Models
 
-VERSION = 1
-_AS_THEY_ARE = (
-    *("names", "selectors", "intercept", "errors"),
-    *("n", "n_dropped", "left_out", "meat", "n_clusters"),
+VERSION = 2
+_OF_THE_MODELS = (
+    *("names", "spelled", "selectors", "intercept", "errors", "places"),
+    *("n", "n_dropped", "left_out", "meat", "n_clusters", "lone_directions"),
+)
+_OF_THE_SOLUTION = (
+    *("sizes", "places", "centres", "units"),
+    *("residual_norm", "total_norm", "unexplained", "unexplained_uncentred", "f_ratio"),
+    *("scale", "rounding", "slopes", "estimates", "effects", "kept", "whiteners"),
 )
 
 
 def solution_data(solution: Solution) -> dict[str, Any]:
-    return {field.name: getattr(solution, field.name) for field in fields(Solution)}
+    return {name: getattr(solution, name) for name in _OF_THE_SOLUTION}
 
 
 def to_data(models: Models) -> dict[str, Any]:
     codings = models.terms.codings.items()
-    return {name: getattr(models, name) for name in _AS_THEY_ARE} | {
+    return {name: getattr(models, name) for name in _OF_THE_MODELS} | {
         "version": VERSION,
         "library": models.keys.host.name,
         "keys": list(models.keys.series),
@@ -34,12 +41,21 @@ def to_data(models: Models) -> dict[str, Any]:
     }
 
 
+def _from_version_1(data: dict[str, Any]) -> dict[str, Any]:
+    """It printed names, kept its groups sorted, and did not look for lone clusters."""
+    names = data["names"]
+    spelled = {"y": names["y"], "x": data["predictors"], "weights": names["weights"]}
+    return data | {"version": 2, "spelled": spelled, "places": None, "lone_directions": None}
+
+
 def from_data(data: dict[str, Any]) -> Models:
     if data["version"] > VERSION:
         raise ValueError(
             f"This Fit was stored in format {data['version']}, and this r2frame reads up to format "
             f"{VERSION}. Upgrade r2frame."
         )
+    if data["version"] == 1:
+        data = _from_version_1(data)
     host, predictors = host_named(data["library"]), data["predictors"]
     codings = {
         at: Coding(Keys(host, [predictors[at]], [levels]), *rest)
@@ -48,6 +64,6 @@ def from_data(data: dict[str, Any]) -> Models:
     return Models(
         keys=Keys(host, data["names"]["by"], data["keys"]),
         terms=Terms(predictors, codings, len(data["n"])),
-        solution=Solution(**data["solution"]),
-        **{name: data[name] for name in _AS_THEY_ARE},
+        solution=Solution(**{name: data["solution"][name] for name in _OF_THE_SOLUTION}),
+        **{name: data[name] for name in _OF_THE_MODELS},
     )

@@ -12,7 +12,7 @@ from r2frame._api import fit_storage, hints
 from r2frame._engine import Array
 from r2frame._hosts import open_source
 from r2frame._query.arguments import confidence_level, one_of
-from r2frame._query.tables import keyed
+from r2frame._query.tables import in_order, keyed
 from r2frame._verbs.fit import predicting, statistics
 from r2frame._verbs.fit.contributions import contributions
 from r2frame._verbs.fit.models import Models
@@ -54,8 +54,9 @@ class Fit(Generic[FrameT]):
         self._models = fit_storage.from_data(data)
 
     def _frame(self, groups: Array, columns: dict[str, Any]) -> FrameT:
-        keys = self._models.keys
-        frame: FrameT = keys.host.frame(keyed(keys.take(groups), columns))
+        keys, places = self._models.keys, self._models.places
+        rows = in_order(keys.take(groups), columns, None if places is None else places[groups])
+        frame: FrameT = keys.host.frame(keyed(*rows))
         return frame
 
     def summary(self) -> FrameT:
@@ -75,7 +76,8 @@ class Fit(Generic[FrameT]):
     def coefficients(self, confidence: float = 0.95) -> FrameT:
         """One row per group and `term`: `estimate`, `se`, `t_stat`, `p_value`, `ci_low`, `ci_high`.
 
-        A term that is collinear with earlier ones has an undefined estimate.
+        A term that is collinear with earlier ones has an undefined estimate. Last comes
+        `reference`: the level that a term of a text predictor is measured from.
 
         >>> fit = pd.DataFrame({"x": [1, 2, 3, 4], "y": [1, 3, 4, 8]}).r2.fit("y", "x")
         >>> fit.coefficients()[["term", "estimate", "se"]].round(2)

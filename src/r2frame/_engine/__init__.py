@@ -4,6 +4,7 @@ from r2frame._engine.data.arrays import (
     census,
     divide_small,
     missing_in_any,
+    to_exact,
     to_floats,
     without_rows,
 )
@@ -76,6 +77,7 @@ __all__ = [
     "solve",
     "sort_rows",
     "to_arrow",
+    "to_exact",
     "to_floats",
     "total",
     "without_rows",

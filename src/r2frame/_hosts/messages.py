@@ -4,13 +4,16 @@ from collections.abc import Hashable, Iterable
 from difflib import get_close_matches
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
-from r2frame._query.source import TEXT
+from r2frame._query.source import TEXT, Host, Series, for_several_columns
+from r2frame._query.text import looks_like_a_number
 from r2frame._query.times import is_instant
 from r2frame.errors import ColumnError
 
 _LISTED = 12
+_LOOKED_AT = 100
 
 
 def absent(role: str, name: Hashable, columns: Iterable[Hashable]) -> ColumnError:
@@ -22,7 +25,7 @@ def absent(role: str, name: Hashable, columns: Iterable[Hashable]) -> ColumnErro
     if near:
         message += f"Did you mean {' or '.join(map(repr, near))}? "
     elif isinstance(name, tuple) and all(part in columns for part in name):
-        message += "For several columns, pass a list. "
+        message += f"{for_several_columns(role)} "
     more = f" and {len(columns) - _LISTED:,} more" if len(columns) > _LISTED else ""
     return ColumnError(f"{message}The columns are {columns[:_LISTED]}{more}.")
 
@@ -60,6 +63,23 @@ def not_numbers(
     return ColumnError(f"Column {name!r} has type {shown}, not numbers. {advice}")
 
 
+def unusable(host: Host, series: Series, name: Hashable, shown: object) -> ColumnError:
+    """`not_numbers` for a frame's column, which may be a category that someone wants the R² of."""
+    kind = host.arrow_type(series)
+    if _holds(kind) not in ("text", "categories") or not host.is_text(series):
+        return not_numbers(name, shown, kind, host.remedies)
+    message = (
+        f"Column {name!r} has type {shown}, not numbers. For the share of a target's variance that "
+        f"a category explains, use fit(y, {name!r})."
+    )
+    rows = np.flatnonzero(~host.is_missing(series))[:_LOOKED_AT]
+    values = host.to_list(host.take(series, rows))
+    if not values or any(looks_like_a_number(str(value)) for value in values):
+        remedy = host.remedies[_holds(kind)].format(repr(name), name)
+        message += f" Are these numbers after all? Convert it with {remedy}."
+    return ColumnError(message)
+
+
 def not_groupable(name: Hashable, kind: object) -> ColumnError:
     return ColumnError(
         f"Column {name!r} holds values ({kind}) that cannot be grouped. Convert it to text."
@@ -75,7 +95,7 @@ def not_a_name(role: str, selector: Any, wanted: str = "a column name") -> TypeE
     kind = type(selector).__name__
     message = f"{role} must be {wanted}, not {kind}."
     if isinstance(selector, tuple | set):
-        message += " For several columns, pass a list."
+        message += f" {for_several_columns(role)}"
     elif kind == "DataFrame":
         message += " For several columns, pass their names, such as its .columns."
     elif hasattr(selector, "__len__") and kind != "Expr":

@@ -13,9 +13,8 @@ from r2frame._plot.axis import bounded, scale, tidy
 from r2frame._plot.canvas import COLOURS, GREY, Canvas, group_labels, key_names, label
 from r2frame._query.keys import Keys
 from r2frame._query.source import Source
-from r2frame._query.state import State
 from r2frame._statistics.distributions import t_quantile
-from r2frame._statistics.ratios import ERROR, ratio_layout, samples
+from r2frame._statistics.ratios import ERROR, ratio_layout
 from r2frame._statistics.scores import deviation
 from r2frame._statistics.units import Units, unit_sums
 from r2frame._statistics.verdicts import REFERENCE, WORSE
@@ -26,11 +25,11 @@ _MOST_GROUPS, _MOST_BARS = 5, 24
 _RING: dict[str, Any] = {"marker": "o", "mfc": "none", "mec": "#b00020", "mew": 1.3, "ls": ""}
 
 
-def _estimates(call: Drift, cells: State, columns: dict[str, Any]) -> Array:
+def _estimates(call: Drift, units: Units, columns: dict[str, Any]) -> Array:
     """Indexed [R² or RMSE, the value or an end of its interval, row]."""
     r2, rmse = columns["r2"], columns["rmse"]
-    ends = interval(Units(call.query, cells), 1, r2, call.confidence)
-    errors = samples(cells, call.query.clustered)[1]
+    ends = interval(units, 1, r2, call.confidence)
+    errors = units.sample(ERROR)
     reach = np.exp(t_quantile(call.confidence, errors.df) * np.sqrt(errors.variance) / 2)
     return bounded(np.array([[r2, *ends.values()], [rmse, rmse / reach, rmse * reach]]))
 
@@ -72,8 +71,9 @@ def plot_drift(source: Source, y: Any, *, ax: Any, **arguments: Any) -> Figure:
     cells = query.reduce(selection, ratio_layout(query, *sums))
     cells = cells.take(np.flatnonzero(~cells.keys.pick([by]).is_missing()))
     with np.errstate(all="ignore"):
-        state, columns = call.columns(cells)
-        estimates = _estimates(call, cells, columns)
+        units = Units(query, cells)
+        state, columns = units.state, call.columns(units)
+        estimates = _estimates(call, units, columns)
     (keys, groups), (periods, places) = state.arrange(range(by)), state.arrange([by])
     group, place = groups.group_of_item(), places.group_of_item()
     chosen, count = _choose(columns, group), len(places)

@@ -61,9 +61,10 @@ def _choose(models: Sequence[Estimates], room: int, both_ends: bool) -> tuple[Ar
     return np.concatenate([order[:half], top]), f"The {half} worst and {half} best{note}"
 
 
-def _in_order(count: int) -> tuple[Array, str]:
+def _in_order(order: Array) -> tuple[Array, str]:
+    count = len(order)
     note = f"The first {_MOST_IN_ORDER} of {count:,} groups" * (count > _MOST_IN_ORDER)
-    return np.arange(min(count, _MOST_IN_ORDER)), note
+    return order[:_MOST_IN_ORDER], note
 
 
 def _draw_rows(axes: Axes, model: Estimates, groups: Array, at: Array, colour: ColorType) -> None:
@@ -102,14 +103,14 @@ def forest(
     *,
     differences: bool = False,
     counts: Array | None = None,
-    sort: bool = True,
+    order: Array | None = None,
 ) -> Figure:
     """`names` labels some groups. Differences matter at both ends, and against zero."""
     canvas.expect((1, 2), "1, or 2 to add the distribution of all groups")
     count, guides = len(models), [0.0] * differences + [model.guide for model in models]
     row_height = max(0.22, 0.13 * count + 0.06)
     room = canvas.room(int(np.clip(_MOST_MARKS // count, 4, _MOST_ROWS)), 0.7 * row_height)
-    groups, note = _choose(models, room, differences) if sort else _in_order(len(models[0].value))
+    groups, note = _choose(models, room, differences) if order is None else _in_order(order)
     rows = len(groups)
     height = 1.9 + np.clip(rows, 2, room) * row_height + 0.07 * count + 2 * bool(note)
     ratios = [height - 3, 1.5] if note else [1]

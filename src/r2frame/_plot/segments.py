@@ -41,4 +41,7 @@ def plot_segments(
         ]
     title = f"R² of {label(query.names['y'][0])} by {key_names(query)}{baseline_note(query)}"
     names = partial(group_labels, units.keys)
-    return forest(canvas, models, names, title, "R²", level, counts=units.scores.n, sort=sort)
+    places = query.places(units.keys)
+    in_order = np.arange(len(units.state)) if places is None else places.argsort()
+    order = None if sort else in_order
+    return forest(canvas, models, names, title, "R²", level, counts=units.scores.n, order=order)

@@ -11,11 +11,12 @@ from r2frame._engine import Array
 from r2frame._plot.axis import bounded, count_rows, name_rows, tidy
 from r2frame._plot.canvas import DARK, GREY, ORANGE, Canvas, label
 from r2frame._query.source import Source
-from r2frame._verbs.slices.ranking import VERDICTS, bind_slicing
+from r2frame._statistics.verdicts import COMPARISONS, INHERITED, UNCLEAR, WORSE
+from r2frame._verbs.slices.ranking import bind_slicing
 
 _MOST_ROWS = 12
-_COLOURS = (ORANGE, "0.75", "0.75")
-"""Of each verdict."""
+_COLOURS = {WORSE: ORANGE, INHERITED: "#f2cfb3", UNCLEAR: "0.75"}
+_NOT_JUDGED = "0.45"
 
 
 def _name(column: str, value: str) -> str:
@@ -31,7 +32,7 @@ def _draw_bars(axes: Axes, values: Array, verdicts: Array, form: str, neutral: f
     """An infinite bar is as long as the longest other."""
     longest = np.abs(values[np.isfinite(values)]).max(initial=2 * neutral)
     lengths = bounded(np.nan_to_num(values, posinf=longest, neginf=-longest))
-    colours = [_COLOURS[verdict] for verdict in verdicts]
+    colours = [_COLOURS.get(verdict, _NOT_JUDGED) for verdict in verdicts]
     bars = axes.barh(np.arange(len(values)), lengths, 0.7, color=colours or None, gid="bars")
     texts = ["undefined" if np.isnan(value) else form.format(value) for value in values]
     axes.bar_label(bars, texts, padding=3, fontsize=9)
@@ -70,5 +71,8 @@ def plot_slices(source: Source, y: Any, *, ax: Any, **arguments: Any) -> Figure:
 
     title = f"Where {label(query.names['pred'][0])} misses {label(query.names['y'][0])}"
     title += f"\nThe first {len(rows)} of {count:,} slices" * (len(rows) < count)
-    entries = [(Patch(color=_COLOURS[own]), VERDICTS[own]) for own in np.unique(verdicts)]
+    entries = [
+        (Patch(color=_COLOURS.get(verdict, _NOT_JUDGED)), COMPARISONS[verdict])
+        for verdict in dict.fromkeys(verdicts.tolist())
+    ]
     return canvas.finish(title, entries)

@@ -5,10 +5,9 @@ from typing import Any
 
 from r2frame._query.arguments import as_list, fixed_baseline, model_selectors, one_of, whole_number
 from r2frame._query.query import Query
-from r2frame._query.source import Selection, Source
+from r2frame._query.source import SINGLE_ROLES, Selection, Source, for_several_columns
 
 _REQUIRED = ("y", "pred", "x", "over")
-_SINGLE = ("y", "not_worse_than", "baseline", "weights", "period", "cluster")
 
 
 def keys_of(source: Source, by: Any) -> list[Any]:
@@ -20,15 +19,20 @@ def keys_of(source: Source, by: Any) -> list[Any]:
     return keys
 
 
+def refuse_repeats(role: str, names: list[Hashable]) -> None:
+    for at, name in enumerate(names):
+        if name in names[:at]:
+            raise ValueError(f"{role} has two columns named {name!r}. Drop or rename one.")
+
+
 def _check_selected(role: str, names: list[Hashable]) -> None:
     if len(names) == 1:
         return
-    if role in _SINGLE or (role in _REQUIRED and not names):
-        wanted = "one column" if role in _SINGLE else "at least one column"
+    if role in SINGLE_ROLES or (role in _REQUIRED and not names):
+        wanted = "one column" if role in SINGLE_ROLES else "at least one column"
         raise ValueError(f"{role} must select {wanted}, but selects {len(names)}.")
-    for at, name in enumerate(names if role in _REQUIRED else ()):
-        if name in names[:at]:
-            raise ValueError(f"{role} has two columns named {name!r}. Drop or rename one.")
+    if role in ("pred", "over"):
+        refuse_repeats(role, names)
 
 
 def bind(
@@ -37,19 +41,21 @@ def bind(
     *,
     by: Any,
     weights: Any,
-    missing: str,
+    missing: str | None,
     baseline: Any = None,
     min_n: int = 2,
     **others: Any,
 ) -> tuple[Query, Selection]:
     """`others` are further arguments that name columns, such as pred, x or cluster."""
-    one_of("missing", missing, ("drop", "raise"))
+    one_of("missing", "drop" if missing is None else missing, ("drop", "raise"))
     fixed = fixed_baseline(baseline)
     baseline = baseline if fixed is None else None
     given = {"y": y, "by": keys_of(source, by), "weights": weights, "baseline": baseline, **others}
-    for role in _SINGLE:
+    for role in SINGLE_ROLES:
         if isinstance(given.get(role), list):
-            raise TypeError(f"{role} takes one column name, not a list.")
+            raise TypeError(
+                f"{role} takes one column name, not a list. {for_several_columns(role)}"
+            )
     if isinstance(models := given.get("pred"), dict):
         given["pred"] = model_selectors(models, source.can_select_several)
     selection = source.select({role: as_list(value) for role, value in given.items()})
@@ -63,4 +69,7 @@ def bind(
     min_n = max(1, whole_number("min_n", min_n, 0))
     kind = source.query_type or Query
     query = kind(source.host, names, several, fixed, missing, min_n, source.drop_missing_keys)
+    query.warns_of_lost_rows = missing is None and source.in_memory and query.n_models > 1
+    if names["by"]:
+        query.group_order = source.group_order(query.keys(selection.sample, ["by"]))
     return query, selection

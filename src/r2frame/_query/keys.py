@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from r2frame._engine import Array, Column, Segments, sort_rows
+from r2frame._engine import Array, Column, Grouping, Segments, sort_rows
 from r2frame._query.source import Host, Series
 from r2frame._query.text import MISSING, as_text
 
@@ -38,6 +38,12 @@ class Keys:
             return self, Segments.whole(rows)
         segments = self.segments()
         return self.take(segments.firsts()), segments
+
+    def first_seen(self) -> "Keys":
+        """Each key once, in the order of their first rows."""
+        grouping = Grouping(self, len(self.series[0]))
+        grouping.find()
+        return self.take(np.sort(grouping.first_rows))
 
     def take(self, rows: Array) -> "Keys":
         return Keys(self.host, self.names, [self.host.take(own, rows) for own in self.series])

@@ -7,8 +7,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from r2frame._engine import Array, Column, Grouping, Layout, Precision, census, constant, scan
+from r2frame._engine import (
+    Array,
+    Column,
+    Grouping,
+    Layout,
+    Precision,
+    census,
+    constant,
+    missing_in_any,
+    scan,
+    to_floats,
+)
+from r2frame._query.common_rows import warn_of_lost_rows
 from r2frame._query.keys import Keys
+from r2frame._query.matching import match
 from r2frame._query.source import Batch, Host, Selection, Table
 from r2frame._query.state import State
 from r2frame._query.text import counted
@@ -31,6 +44,11 @@ class Inputs(NamedTuple):
         """Their places among the values. y comes before them, and any baseline after."""
         return range(1, self.n_models + 1)
 
+    @property
+    def baseline(self) -> int:
+        """The place of any baseline."""
+        return self.n_models + 1
+
 
 @dataclass
 class Query:
@@ -41,9 +59,12 @@ class Query:
     several: bool = False
     """Whether results name their prediction."""
     fixed_baseline: float | None = None
-    missing: str = "drop"
+    missing: str | None = "drop"
     min_n: int = 1
     drop_missing_keys: bool = False
+    warns_of_lost_rows: bool = False
+    group_order: Keys | None = None
+    """The groups of a groupby that does not sort them."""
 
     def __post_init__(self) -> None:
         names = self.names
@@ -70,6 +91,11 @@ class Query:
     def keys(self, batch: Batch, roles: Sequence[str] = KEYS) -> Keys:
         series = [own for role in roles for own in batch.get(role, ())]
         return Keys(self.host, self.named(roles), series)
+
+    def places(self, keys: Keys) -> Array | None:
+        """For keys that start with `by`, their groups' places in a groupby's own order."""
+        order = self.group_order
+        return None if order is None else match(order, keys.pick(range(len(order))))
 
     def faults(self, values: Sequence[Column], any_dropped: bool = True) -> Array:
         """What `refuse_faults` looks at. A row with a fault is among those dropped."""
@@ -128,8 +154,23 @@ class Query:
             )
         return state
 
-    def _step(self, sums: Layout | Callable[[Batch], State]) -> Callable[[Batch], State]:
-        return partial(self.scan, sums) if isinstance(sums, Layout) else sums
+    def _warn_of_lost_rows(self, batch: Batch) -> None:
+        y, *others = self.values(batch)
+        models, others = others[: self.n_models], others[self.n_models :]
+        if not any(census(model).missing for model in models):
+            return
+        usable = ~missing_in_any([y, *others])
+        if self.weighted:
+            usable &= to_floats(others[-1]) > 0
+        if self.drop_missing_keys:
+            usable &= ~self.keys(batch, ["by"]).is_missing()
+        warn_of_lost_rows(self.names["pred"], models, usable)
+
+    def _step(self, sums: Layout | Callable[[Batch], State], batch: Batch) -> State:
+        state = self.scan(sums, batch) if isinstance(sums, Layout) else sums(batch)
+        if self.warns_of_lost_rows and state.sums.count().any():
+            self._warn_of_lost_rows(batch)
+        return state
 
     @np.errstate(all="ignore")  # undefined results come out as NaN
     def _finish(self, finish: Callable[[State], Table], state: State) -> Table:
@@ -137,7 +178,7 @@ class Query:
 
     def reduce(self, selection: Selection, sums: Layout | Callable[[Batch], State]) -> State:
         """Read all rows now. `sums` is a layout, or a function that takes a batch's sums."""
-        return self.settle(selection.reduce(self._step(sums), State.merge))
+        return self.settle(selection.reduce(partial(self._step, sums), State.merge))
 
     def frame(
         self,
@@ -146,5 +187,5 @@ class Query:
         finish: Callable[[State], Table],
     ) -> Any:
         """`finish` of `reduce` as a frame, which is lazy if the source is."""
-
-        return selection.frame(self._step(sums), State.merge, partial(self._finish, finish))
+        step = partial(self._step, sums)
+        return selection.frame(step, State.merge, partial(self._finish, finish))

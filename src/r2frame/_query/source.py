@@ -3,12 +3,15 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence, Sized
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import pyarrow as pa
 
 from r2frame._engine import Array, Column
 from r2frame.errors import ColumnError, DataError
+
+if TYPE_CHECKING:
+    from r2frame._query.keys import Keys
 
 Series = Any
 """One column, in its host's own type."""
@@ -23,11 +26,13 @@ TEXT = (pa.string(), pa.large_string(), pa.string_view())
 """The types of text that `Host.arrow_type` gives."""
 KEY_ROLES = ("by", "period", "over", "cluster", "order_by")
 """The arguments that group or order rows."""
+SINGLE_ROLES = ("y", "not_worse_than", "baseline", "weights", "period", "cluster")
+"""The arguments that take one column."""
 
 
 @dataclass(frozen=True, slots=True)
 class Labels:
-    """A result column whose row i is names[codes[i]]."""
+    """A result column whose row i is names[codes[i]]. A name of None is undefined."""
 
     names: Sequence[Hashable]
     codes: Array
@@ -133,6 +138,23 @@ class Selection:
         return self.host.frame(finish(self.reduce(step, merge)))
 
 
+def for_several_columns(role: str) -> str:
+    """Advice for an argument that was given several."""
+    if role not in SINGLE_ROLES:
+        return "For several columns, pass a list."
+    if role not in KEY_ROLES:
+        return "Pass one column."
+    return (
+        "For each combination of several columns, make them one, as with "
+        "df.groupby(columns).ngroup() in pandas or pl.struct(columns) in polars."
+    )
+
+
+def computed(name: Hashable, *texts: Hashable) -> dict[str, Any]:
+    """What `Source.pin` gives for values that new rows cannot repeat."""
+    return {"kind": "computed", "name": name, "texts": list(texts)}
+
+
 def not_repeatable(role: str, name: Hashable, cause: str) -> ColumnError:
     return ColumnError(
         f"{role}: {name!r} {cause}. Add it as a column to both frames, and fit on that column."
@@ -157,6 +179,10 @@ class Source(ABC):
         """The selectors that a groupby fills in as `by`."""
         return None
 
+    def group_order(self, keys: "Keys") -> "Keys | None":
+        """From the rows' keys, a groupby's groups in its own order. None if that is sorted."""
+        return None
+
     def require_repeatable(self, who: str, needs: str = "a source that can be read again") -> None:
         if not self.repeatable:
             raise TypeError(
@@ -179,7 +205,8 @@ class Source(ABC):
         """Plain data with which `unpin` finds the same in new rows. It holds no rows.
 
         Each is a label, or a dict with a `name` and a `kind`: "computed" for what new rows cannot
-        repeat, or else the library whose `unpin` understands the other items.
+        repeat, or else the library whose `unpin` understands the other items. A dict's `texts`
+        spell out its columns for people.
         """
         return selectors
 

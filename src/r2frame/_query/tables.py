@@ -20,6 +20,16 @@ def keyed(keys: Keys, columns: dict[str, Any]) -> Table:
     return [*zip(keys.names, keys.series, strict=True), *columns.items()]
 
 
+def in_order(
+    keys: Keys, columns: dict[str, Any], places: Array | None
+) -> tuple[Keys, dict[str, Any]]:
+    """Rows by their `Query.places`. Those of one place keep their order."""
+    if places is None:
+        return keys, columns
+    order = places.argsort(kind="stable")
+    return keys.take(order), {name: joined([column], order) for name, column in columns.items()}
+
+
 def long_table(
     query: Query, keys: Keys, models: Sequence[dict[str, Any]], levels: Array | None = None
 ) -> Table:
@@ -33,9 +43,9 @@ def long_table(
     if query.several:
         prediction = Labels(query.names["pred"], np.tile(np.arange(count), groups))
         columns = {"prediction": prediction, **columns}
-    if levels is not None:
-        columns = {"level": levels.repeat(count), **columns}
-    return keyed(keys, columns)
+    if levels is not None:  # totals come in their order
+        return keyed(keys, {"level": levels.repeat(count), **columns})
+    return keyed(*in_order(keys, columns, query.places(keys) if keys else None))
 
 
 def joined(parts: Sequence[Any], order: Array) -> Array | Labels:

@@ -1,9 +1,11 @@
 """Values as people read them, in messages, labels and printed tables."""
 
+import re
 from datetime import datetime
 from typing import Any
 
 MISSING = "(missing)"
+_NUMBER = re.compile(r"\s*[-+]?\d*\.?\d+([eE][-+]?\d+)?\s*")
 
 
 def as_text(value: Any) -> str:
@@ -20,3 +22,7 @@ def counted(count: int, noun: str) -> str:
 def printable(value: Any) -> str:
     """On one line, with control characters as their escapes."""
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(value))
+
+
+def looks_like_a_number(text: str) -> bool:
+    return bool(_NUMBER.fullmatch(text))

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from r2frame._engine import Array
+from r2frame._engine import Array, Segments
 from r2frame._query.arguments import flag
 from r2frame._query.keys import Keys
 from r2frame._query.query import Query
@@ -27,24 +27,37 @@ def tabulate(
         keys, models = describe(state)
         if not totals:
             return long_table(query, keys, models)
-        groups = len(models[0]["n"])
-        parts, lasts = [models], [np.arange(groups)]
-        for level in reversed(range(len(keys))):
+        groups, levels = len(models[0]["n"]), range(len(keys), -1, -1)
+        parents = [Segments.apart(groups)]
+        parents += [keys.pick(range(level)).distinct(groups)[1] for level in levels[1:]]
+        places, parts = _places(query.places(keys), parents), [models]
+        for level in levels[1:]:
             state = state.roll_up(at for at in range(len(state.keys)) if at != level)[0]
             parts.append(describe(state)[1])
-            lasts.append(_last_members(keys, level) if level else np.array([groups - 1]))
-        levels = np.arange(len(keys), -1, -1).repeat(list(map(len, lasts)))
-        last = np.concatenate(lasts)
-        order = last.argsort(kind="stable")  # a subtotal follows its last member
+        # A subtotal follows its last member, and takes its keys.
+        last = np.concatenate([_over_members(np.maximum, places, own) for own in parents])
+        order = last.argsort(kind="stable")
+        members = np.append(places.argsort(kind="stable"), -1)[last[order]]
+        level_of_row = np.repeat(levels, list(map(len, parents)))[order]
         models = [
             {name: joined([part[name] for part in own], order) for name in own[0]}
             for own in zip(*parts, strict=True)
         ]
-        return long_table(query, keys.leading(last[order], levels[order]), models, levels[order])
+        return long_table(query, keys.leading(members, level_of_row), models, level_of_row)
 
     return finish
 
 
-def _last_members(keys: Keys, level: int) -> Array:
-    members = keys.pick(range(level)).segments()
-    return members.order.take(members.starts[1:] - 1)
+def _over_members(function: np.ufunc, values: Array, parents: Segments) -> Array:
+    if not len(values):
+        return np.full(len(parents), -1)
+    reduced: Array = function.reduceat(values[parents.order], parents.starts[:-1])
+    return reduced
+
+
+def _places(in_groupby: Array | None, parents: Sequence[Segments]) -> Array:
+    """Each group's place: as in its groupby, but with the members of each subtotal together."""
+    if in_groupby is None:
+        return np.arange(len(parents[0].order))
+    firsts = [_over_members(np.minimum, in_groupby, own)[own.group_of_item()] for own in parents]
+    return np.lexsort(firsts).argsort()

@@ -31,8 +31,8 @@ def error(model: int) -> Factor:
 
 @lru_cache(1024)
 def deviation(inputs: Inputs) -> Factor:
-    """What SStot sums the squares of. A baseline is the column after the models."""
-    return error(inputs.n_models + 1) if inputs.has_baseline else centred(Y)
+    """What SStot sums the squares of."""
+    return error(inputs.baseline) if inputs.has_baseline else centred(Y)
 
 
 @lru_cache(1024)

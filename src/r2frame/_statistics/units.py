@@ -4,13 +4,15 @@ Each unit has a share T of its group's SStot, and an amount U of something else:
 error, or one model's gain over another. Standard errors need only ΣU², ΣUT and ΣT².
 """
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from r2frame._engine import Array, Factor, Number, Sum, rounded, select, total
+from r2frame._engine import Array, Factor, Number, Sum, rounded, select
 from r2frame._query.query import Query
 from r2frame._query.state import State
+from r2frame._statistics.samples import WEIGHT, Sample, by_row, row_products
 from r2frame._statistics.scores import Scores, Y, squares
 
 
@@ -18,11 +20,6 @@ class Shares(NamedTuple):
     uu: Array
     ut: Array
     tt: Array
-
-
-def by_row(a: Sum, b: Sum) -> Sum:
-    """The sum of the products of what each row adds to two sums."""
-    return total(*a.factors, *b.factors, weight_power=2)
 
 
 def unit_sums(amount: Sum, deviation: Factor, clustered: bool) -> list[Sum]:
@@ -33,50 +30,72 @@ def unit_sums(amount: Sum, deviation: Factor, clustered: bool) -> list[Sum]:
 
 
 class Units:
-    """The groups of a state whose last key may be a cluster, and sums over their units."""
+    """The groups of a state whose last key may be a cluster, and sums over their units.
 
-    def __init__(self, query: Query, state: State) -> None:
-        self._cells = cells = state.sums if query.clustered else None
-        if cells is not None:
-            state, members = state.roll_up(range(len(state.keys) - 1))
-            self._group = members.group_of_item()
-        self.state, self.keys, self.scores = state, state.keys, Scores(query, state.sums)
-        self._share, ss_tot = squares(self.scores.deviation), self.scores.ss_tot
-        if cells is None:
-            self.count = self.scores.n
-            self._tt = rounded(state.sums[by_row(self._share, self._share)] / (ss_tot * ss_tot))
-            return
-        used, totals = cells.n > 0, cells[self._share]
-        if not query.has_baseline:
-            gap = cells.mean_less(Y, state.sums, self._group)
-            totals = select(used, totals + cells.weight * gap * gap, 0.0)
-        self._t = rounded(totals / ss_tot[self._group])
-        self.count, self._tt = self._cell_sum(used), self._cell_sum(self._t**2)
+    A *cell* is the rows of one group in one cluster.
+    """
+
+    def __init__(self, query: Query, cells: State) -> None:
+        self.query, self.clustered = query, query.clustered
+        self.cells = self.state = cells
+        if self.clustered:
+            self.state, members = cells.roll_up(range(len(cells.keys) - 1))
+            self.group_of_cell = members.group_of_item()
+        self.keys, self.scores = self.state.keys, Scores(query, self.state.sums)
+        self.count = self.over_cells(cells.sums.n > 0) if self.clustered else self.scores.n
+        self._ss_tot = squares(self.scores.deviation)
 
     def of_cells(self, values: Array) -> Array:
         """Each group's value, for each row of the state that this was made from."""
-        return values if self._cells is None else values[self._group]
+        return values[self.group_of_cell] if self.clustered else values
 
-    def _cell_sum(self, values: Array) -> Array:
-        return np.bincount(self._group, values, len(self.state))
+    def over_cells(self, values: Array) -> Array:
+        """Each group's sum of a value for each cell."""
+        return np.bincount(self.group_of_cell, values, len(self.state))
+
+    def cell_shares(self, amount: Sum, scale: Number) -> Array:
+        """Each cell's amount, in multiples of its group's scale."""
+        shares: Array = rounded(self.cells.sums[amount] / scale[self.group_of_cell])
+        return shares
+
+    @cached_property
+    def _cell_t(self) -> Array:
+        cells = self.cells.sums
+        totals = cells[self._ss_tot]
+        if not self.query.has_baseline:  # a cell's squares are about its own mean
+            gap = cells.mean_less(Y, self.state.sums, self.group_of_cell)
+            totals = select(cells.n > 0, totals + cells.weight * gap * gap, 0.0)
+        shares: Array = rounded(totals / self.scores.ss_tot[self.group_of_cell])
+        return shares
 
     def size(self, amount: Sum, bound: Number) -> Number:
         """A positive scale for the units' amounts, which may be far under the `bound` on them."""
-        if self._cells is None:
-            size = np.sqrt(self.state.sums[by_row(amount, amount)])
+        if self.clustered:
+            size = bound * self.over_cells(np.abs(self.cell_shares(amount, bound)))
         else:
-            size = bound * self._cell_sum(np.abs(rounded(self._cells[amount] / bound[self._group])))
+            size = np.sqrt(self.state.sums[by_row(amount, amount)])
         return select(size > 0, size, 1.0)
 
     def shares(self, amount: Sum, scale: Number) -> Shares:
         """ΣU², ΣUT and ΣT² in each group, with U in multiples of `scale`."""
-        if self._cells is not None:
-            u = rounded(self._cells[amount] / scale[self._group])
-            return Shares(self._cell_sum(u**2), self._cell_sum(u * self._t), self._tt)
-        sums = self.state.sums
+        if self.clustered:
+            u, t = self.cell_shares(amount, scale), self._cell_t
+            return Shares(*map(self.over_cells, (u * u, u * t, t * t)))
+        sums, ss_tot = self.state.sums, self.scores.ss_tot
         uu = sums[by_row(amount, amount)] / (scale * scale)
-        ut = sums[by_row(amount, self._share)] / (scale * self.scores.ss_tot)
-        return Shares(rounded(uu), rounded(ut), self._tt)
+        ut = sums[by_row(amount, self._ss_tot)] / (scale * ss_tot)
+        tt = sums[by_row(self._ss_tot, self._ss_tot)] / (ss_tot * ss_tot)
+        return Shares(rounded(uu), rounded(ut), rounded(tt))
+
+    def sample(self, loss: Sum) -> Sample:
+        """Without clusters, the layout must have the loss's `row_products`."""
+        sums, rows = self.state.sums, self.scores.n
+        if not self.clustered:
+            products = (sums[product] for product in row_products(loss))
+            return Sample.of_rows(sums[loss], sums.weight, rows, *products)
+        e, w = self.cell_shares(loss, sums[loss]), self.cell_shares(WEIGHT, sums.weight)
+        shares = map(self.over_cells, (e * e, e * w, w * w))
+        return Sample(sums[loss], sums.weight, rows, self.count, *shares)
 
     def standard_error(self, shares: Shares, ratio: Array | float) -> Array:
         """The square root of G / (G - 1) · Σ(U - ratio · T)²."""

@@ -10,9 +10,15 @@ from r2frame._query.arguments import number
 from r2frame._query.source import Labels
 
 CAUSES = ("too few rows", "infinite values", "constant target")
-CONSTANT, DEFINED = len(CAUSES) - 1, len(CAUSES)
-COMPARISONS = (*CAUSES, "no clear difference", "better", "worse", "reference", "no reference")
-UNCLEAR, BETTER, WORSE, REFERENCE, NO_REFERENCE = range(DEFINED, len(COMPARISONS))
+TOO_FEW, INFINITE, CONSTANT, DEFINED = range(len(CAUSES) + 1)
+COMPARISONS = (
+    *CAUSES,
+    *("no clear difference", "cannot be tested", "better", "worse"),
+    *("reference", "no reference", "inherited"),
+)
+UNCLEAR, UNTESTED, BETTER, WORSE, REFERENCE, NO_REFERENCE, INHERITED = range(
+    DEFINED, len(COMPARISONS)
+)
 ROUNDING = 1e-12
 """A score this near a bound has reached it: predicting the mean is not worse than the mean."""
 
@@ -25,11 +31,18 @@ def causes(too_few: Array, finite: Array, constant: Array) -> Array:
     return np.select([too_few, ~finite, constant], range(DEFINED), DEFINED)
 
 
+def judged(significant: Array, is_worse: Array | bool, tested: Array) -> Array:
+    """A test's outcome, as an index in `COMPARISONS`."""
+    side = np.where(is_worse, WORSE, BETTER)
+    return np.where(significant, side, np.where(tested, UNCLEAR, UNTESTED))
+
+
 def against_baseline(low: Array, high: Array, cause: Array) -> Labels:
     """Bands suit the mean. A rival forecast is hard to beat, so any clear lead over it counts."""
-    labels = (*CAUSES, "better than baseline", _BELOW_ALL, "no clear difference")
-    side = np.select([low > ROUNDING, high < -ROUNDING], [0, 1], 2)
-    return Labels(labels, np.where(cause == DEFINED, DEFINED + side, cause))
+    labels = list(COMPARISONS)
+    labels[BETTER], labels[WORSE] = "better than baseline", _BELOW_ALL
+    outcome = judged((low > ROUNDING) | (high < -ROUNDING), high < 0, ~np.isnan(low))
+    return Labels(labels, np.where(cause == DEFINED, outcome, cause))
 
 
 class Bands:

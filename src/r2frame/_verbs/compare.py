@@ -13,19 +13,10 @@ from r2frame._query.source import Labels, Selection, Source
 from r2frame._query.state import State
 from r2frame._query.totals import Described, tabulate
 from r2frame._statistics.distributions import ADJUSTMENTS, adjusted, t_quantile
-from r2frame._statistics.paired import gains, paired_layout, paired_p_value
+from r2frame._statistics.paired import gains, paired_excess, paired_layout, paired_p_value
 from r2frame._statistics.scores import Scores
 from r2frame._statistics.units import Units
-from r2frame._statistics.verdicts import (
-    BETTER,
-    COMPARISONS,
-    CONSTANT,
-    DEFINED,
-    REFERENCE,
-    ROUNDING,
-    UNCLEAR,
-    WORSE,
-)
+from r2frame._statistics.verdicts import COMPARISONS, CONSTANT, DEFINED, REFERENCE, ROUNDING, judged
 
 
 def _rank(scores: Scores, model: int) -> Array:
@@ -63,7 +54,8 @@ class Comparison:
         return paired_layout(self.query.inputs, self.reference)
 
     def _difference(self, units: Units, model: int) -> dict[str, Array]:
-        """A model's R² less the reference's: the paired t test, and Fieller's interval."""
+        """A model's R² less the reference's: the paired t test with Fieller's interval, and then
+        the excess test."""
         scores, count = units.scores, units.count
         if model == self.reference:
             zeros, untested = np.zeros(len(count)), ("se", "ci_low", "ci_high", "p_value")
@@ -74,12 +66,14 @@ class Comparison:
         bound = quantile**2 * count / (count - 1)
         a, b = 1 + bound * (1 / count - shares.tt), bound * (shares.ut - gain * shares.tt)
         low, high = _fieller(a, b, (quantile * se) ** 2, gain, p_value < 1 - self.confidence)
+        excess = paired_excess(units, self.reference, model)
+        low, high = excess.narrowed(gain, low, high, self.confidence)
         in_r2 = {"delta": gain, "se": se, "ci_low": low, "ci_high": high}
         unit = rounded(scale / scores.ss_tot)
         return {
             name: np.where(np.isinf(own) | (own == 0), own, own * unit)
             for name, own in in_r2.items()
-        } | {"p_value": p_value}
+        } | {"p_value": np.fmin(p_value, 2 * excess.p_value())}
 
     def models(self, units: Units) -> list[dict[str, Any]]:
         """Each model's result columns."""
@@ -95,9 +89,9 @@ class Comparison:
 
         p_values = adjusted(np.array([columns["p_value"] for columns in models]), self.adjust)
         for model, columns, p in zip(scores.models, models, p_values, strict=True):
-            side = np.where(columns["delta"] > 0, BETTER, WORSE)
-            otherwise = REFERENCE if model == self.reference else UNCLEAR
-            verdict = np.where(p < 1 - self.confidence, side, otherwise)
+            verdict = judged(p < 1 - self.confidence, ~(columns["delta"] > 0), ~np.isnan(p))
+            if model == self.reference:
+                verdict[:] = REFERENCE
             for cause in (scores.cause(self.reference), scores.cause(model)):
                 verdict = np.where(cause == DEFINED, verdict, cause)
             columns |= {"p_adjusted": p, "verdict": Labels(COMPARISONS, verdict)}

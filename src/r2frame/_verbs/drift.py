@@ -9,23 +9,23 @@ from r2frame._engine import Array, Layout, rounded
 from r2frame._query.arguments import confidence_level, one_of
 from r2frame._query.binding import bind
 from r2frame._query.keys import Keys
+from r2frame._query.periods import require_time_order
 from r2frame._query.query import Query
 from r2frame._query.source import Labels, Selection, Source, Table
 from r2frame._query.state import State
 from r2frame._query.tables import long_table
 from r2frame._query.text import as_text
-from r2frame._statistics.distributions import ADJUSTMENTS, adjusted, t_quantile
-from r2frame._statistics.ratios import Ratio, ratio_layout, samples
-from r2frame._statistics.scores import Scores
+from r2frame._statistics.distributions import ADJUSTMENTS, adjusted
+from r2frame._statistics.ratios import ERROR, Ratio, ratio_layout
+from r2frame._statistics.units import Units
 from r2frame._statistics.verdicts import (
-    BETTER,
     COMPARISONS,
     DEFINED,
     NO_REFERENCE,
     REFERENCE,
-    UNCLEAR,
-    WORSE,
+    UNTESTED,
     causes,
+    judged,
 )
 
 
@@ -55,27 +55,43 @@ class Drift:
     def layout(self) -> Layout:
         return ratio_layout(self.query)
 
-    def _earlier(self, state: State) -> Array:
+    def _earlier(self, state: State, usable: Array) -> Array:
         """The row that each is set against, or -1. A reference is set against itself."""
         by, rows = len(self.query.names["by"]), np.arange(len(state))
         periods, groups = state.keys.pick([by]), state.parents(range(by))
         if self.reference is None or not len(state):
-            earlier = rows - (np.diff(groups, prepend=-1) == 0)
+            require_time_order(periods)
+            last_usable = np.maximum.accumulate(np.where(usable, rows, -1))
+            earlier = np.append(-1, last_usable)[:-1]
+            earlier = np.where((earlier >= 0) & (groups[earlier] == groups), earlier, rows)
         else:
             chosen, own = np.full(len(state), -1), _is_reference(periods, self.reference)
             chosen[groups[own]] = rows[own]
             earlier = chosen[groups]
         return np.where(periods.is_missing(), -1, earlier)
 
-    def columns(self, cells: State) -> tuple[State, dict[str, Any]]:
-        """The state by group and period, and the result's columns."""
-        state, now, _ = samples(cells, self.query.clustered)
-        scores, earlier = Scores(self.query, state.sums), self._earlier(state)
-        columns, before, itself = scores.columns(1), now.take(earlier), np.arange(len(state))
+    def _test(self, ratio: Ratio, tested: Array) -> dict[str, Array]:
+        """The interval, the p-values and the verdict."""
+        p_value = np.where(tested, ratio.p_value(), np.nan)
+        p_adjusted = adjusted(p_value, self.adjust)
+        verdict = judged(p_adjusted < 1 - self.confidence, ratio.value > 1, ratio.has_t_test)
+        low, high = ratio.interval(self.confidence)
+        figures = {"ci_low": low, "ci_high": high, "p_value": p_value, "p_adjusted": p_adjusted}
+        shown = tested & (verdict != UNTESTED)
+        return {name: np.where(shown, values, np.nan) for name, values in figures.items()} | {
+            "verdict": verdict
+        }
+
+    def columns(self, units: Units) -> dict[str, Any]:
+        """The result's columns, for the units of each group and period."""
+        state, scores = units.state, units.scores
         # Errors can be compared under a constant target too.
         cause = causes(scores.too_few, scores.finite(1), np.zeros(len(state), np.bool_))
+        earlier = self._earlier(state, cause == DEFINED)
         cause = np.select([cause != DEFINED, earlier < 0], [cause, NO_REFERENCE], cause[earlier])
-        compared, is_reference = cause == DEFINED, earlier == itself
+        compared, is_reference = cause == DEFINED, earlier == np.arange(len(state))
+        columns, now = scores.columns(1), units.sample(ERROR)
+        before = now.take(earlier)
         scored = compared & ~np.isnan(columns["r2"]) & ~np.isnan(columns["r2"][earlier])
 
         variance, ratio = scores.ss_tot / state.sums.weight, Ratio(now, before)
@@ -86,17 +102,9 @@ class Drift:
         columns["rmse"] = scores.rmse(1)
         columns |= {name: np.where(scored, rounded(own), np.nan) for name, own in changes.items()}
         columns["error_ratio"] = np.where(compared, ratio.value, np.nan)
-
-        reach = np.exp(t_quantile(self.confidence, ratio.df) * ratio.se)
-        test = {"ci_low": ratio.value / reach, "ci_high": ratio.value * reach}
-        for name, values in (test | {"p_value": ratio.p_value()}).items():
-            columns[name] = np.where(compared & ~is_reference, values, np.nan)
-        p = columns["p_adjusted"] = adjusted(columns["p_value"], self.adjust)
-        side = np.where(ratio.value > 1, WORSE, BETTER)
-        verdict = np.select(
-            [~compared, is_reference, p < 1 - self.confidence], [cause, REFERENCE, side], UNCLEAR
-        )
-        return state, columns | {"verdict": Labels(COMPARISONS, verdict)}
+        columns |= self._test(ratio, compared & ~is_reference)
+        verdict = np.select([~compared, is_reference], [cause, REFERENCE], columns["verdict"])
+        return columns | {"verdict": Labels(COMPARISONS, verdict)}
 
 
 def bind_drift(
@@ -120,7 +128,7 @@ def drift(source: Source, y: Any, **arguments: Any) -> Any:
     call, selection = bind_drift(source, y, **arguments)
 
     def finish(cells: State) -> Table:
-        state, columns = call.columns(cells)
-        return long_table(call.query, state.keys, [columns])
+        units = Units(call.query, cells)
+        return long_table(call.query, units.keys, [call.columns(units)])
 
     return call.query.frame(selection, call.layout, finish)

@@ -39,7 +39,7 @@ def _squared_means(state: State, model: int) -> Number:
 def _between(query: Query, state: State, whole: State) -> Number:
     """The SStot of the groups' means."""
     if query.has_baseline:
-        return _squared_means(state, query.n_models + 1)
+        return _squared_means(state, query.inputs.baseline)
     gap = state.sums.mean_less(Y, whole.sums, slice(None))
     return _over_used(state, state.sums.weight * gap * gap)
 

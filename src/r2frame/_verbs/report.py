@@ -13,6 +13,8 @@ from r2frame._query.source import Source
 from r2frame._query.state import State
 from r2frame._query.totals import Described, tabulate
 from r2frame._statistics.distributions import t_quantile
+from r2frame._statistics.paired import paired_excess
+from r2frame._statistics.samples import row_products
 from r2frame._statistics.scores import Scores, Y, absolutes, deviation, error, score_layout, squares
 from r2frame._statistics.units import Units, unit_sums
 from r2frame._statistics.verdicts import Bands, against_baseline
@@ -30,6 +32,9 @@ def report_layout(inputs: Inputs) -> Layout:
         sums += [squares(y), squares(pred), total(pred, y), total(pred, miss), squares(miss)]
         sums += [absolutes(error(model))]
         sums += unit_sums(squares(error(model)), deviation(inputs), inputs.clustered)
+    if inputs.has_baseline and not inputs.clustered:
+        for at in [*inputs.models, inputs.baseline]:
+            sums += row_products(squares(error(at)))
     return score_layout(inputs, *sums)
 
 
@@ -46,7 +51,13 @@ def interval(units: Units, model: int, r2: Array, confidence: float) -> dict[str
     down, up = np.where(ss_res == 0, 1, np.exp(reach + stretch * np.cbrt(excess) ** 2))
     undefined = np.isnan(r2) | (units.count < _FEWEST_UNITS)
     loss = np.where(undefined, np.nan, rounded(ss_res / scores.ss_tot))
-    return {"ci_low": 1 - loss * down, "ci_high": 1 - loss / up}
+    low, high = 1 - loss * down, 1 - loss / up
+    if units.query.names[
+        "baseline"
+    ]:  # the verdict follows the interval, and must not spare a fault
+        excess_test = paired_excess(units, units.query.inputs.baseline, model)
+        _, high = excess_test.narrowed(r2, low, high, confidence)
+    return {"ci_low": low, "ci_high": high}
 
 
 def _anatomy(scores: Scores, model: int, r2: Array) -> dict[str, Array]:

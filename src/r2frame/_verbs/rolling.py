@@ -19,8 +19,9 @@ from r2frame._engine import (
 )
 from r2frame._query.arguments import whole_number
 from r2frame._query.binding import bind
+from r2frame._query.periods import is_unordered_text, not_in_time_order
 from r2frame._query.query import Query
-from r2frame._query.source import NEEDS_ROWS, TEXT, Batch, Source
+from r2frame._query.source import NEEDS_ROWS, Batch, Source
 from r2frame._query.times import DAY, NANOSECONDS, Duration, nanoseconds
 from r2frame.errors import ColumnError
 
@@ -53,17 +54,10 @@ def _length(window: Any) -> Fraction | None:
 
 
 def _refuse_text(query: Query, batch: Batch) -> None:
-    """Text would put '1/10/2024' before '1/6/2024'. Ordered categories state their order."""
-    host, name = query.host, query.names["order_by"][0]
-    kind = host.arrow_type(batch["order_by"][0])
-    if pa.types.is_dictionary(kind) and not kind.ordered:
-        kind = kind.value_type
-    if kind in TEXT:
-        raise ColumnError(
-            f"order_by: column {name!r} is text, which sorts by the alphabet. Convert it to "
-            f"numbers, ordered categories or times: with the format of your dates, "
-            f"{host.remedies['dates as text'].format(repr(name))}."
-        )
+    """Text would put '1/10/2024' before '1/6/2024'."""
+    times = query.keys(batch, ["order_by"])
+    if is_unordered_text(times):
+        raise not_in_time_order("order_by", times, "which sorts by the alphabet")
 
 
 def _clock(query: Query, batch: Batch, window: Any, length: Fraction) -> tuple[Column, int]:

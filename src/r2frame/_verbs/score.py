@@ -44,7 +44,7 @@ def score(
     **arguments: Any,
 ) -> Any:
     """Without `missing`, a float that leaves out a known y warns or, if `strict`, is an error."""
-    query, selection = bind(source, y, missing="drop" if missing is None else missing, **arguments)
+    query, selection = bind(source, y, missing=missing, **arguments)
     grouped = query.names["by"] or arguments["by"] is not None
     as_frame = bool(grouped or query.several or source.lazy or totals)
     layout = score_layout(query.inputs, count_causes=not as_frame)

@@ -1,7 +1,7 @@
 """The fits that are stored here: in format 0 as version 0.1.0 pickled them, and in `format1`.
 
-`python -m tests.fit.stored.cases` writes the files of format 1 that are absent, for the installed
-pandas, polars or pyarrow. Never write one again: it stands for the files that users have kept.
+`python -m tests.fit.stored.cases` writes the files of today's format that are absent, for the
+installed pandas, polars or pyarrow. Never write one again: it stands for files that users keep.
 """
 
 import pickle
@@ -16,6 +16,7 @@ import polars as pl
 import pyarrow as pa
 
 import r2frame
+from r2frame._api.fit_storage import VERSION
 
 FOLDER = Path(__file__).parent
 
@@ -161,6 +162,7 @@ def fitted_now(host):
 
 if __name__ == "__main__":
     for host, library in {"pandas": pd, "polars": pl, "arrow": pa}.items():
-        path = FOLDER / "format1" / f"{host}.{library.__version__}.pickle"
+        path = FOLDER / f"format{VERSION}" / f"{host}.{library.__version__}.pickle"
+        path.parent.mkdir(exist_ok=True)
         if not path.exists():
             path.write_bytes(pickle.dumps(fitted_now(host)))

@@ -158,6 +158,8 @@ class Grouping:
 
     keys: Any
     """Each group's keys, in order."""
+    first_rows: Array
+    """Each group's first row, if there are keys."""
     segments: Segments
     """The parts' codes, numbered in one sequence, by group. Not for parts that own theirs."""
 
@@ -198,8 +200,10 @@ class Grouping:
             with suppress(OutOfRange):
                 results = self._run(task, values)
                 break
-        found = self._row_keys.take(np.concatenate([part.table.first_rows for part in parts]))
+        first_rows = np.concatenate([part.table.first_rows for part in parts])
+        found = self._row_keys.take(first_rows)
         self.segments = found.segments()
+        self.first_rows = first_rows.take(self.segments.firsts())
         self.keys = found.take(self.segments.firsts())
         return results
 
@@ -210,7 +214,8 @@ class Grouping:
             self.keys, self.segments = keys, Segments.whole(len(self.parts))
             return
         rows = keys.segments()
-        self.keys = keys.take(rows.firsts())
+        self.first_rows = rows.firsts()
+        self.keys = keys.take(self.first_rows)
         if self.rows <= FEW_ROWS:
             self.segments = Segments.apart(len(rows))
             self.parts = [Part(Span(0, self.rows), len(rows), rows.group_of_item(np.uint32))]

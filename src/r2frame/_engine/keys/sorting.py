@@ -32,6 +32,12 @@ class Segments:
     def apart(cls, items: int) -> "Segments":
         return cls(np.arange(items), np.arange(items + 1))
 
+    @classmethod
+    def of_groups(cls, groups: Array, count: int) -> "Segments":
+        """From each item's group. A group may be empty, and items of group `count` are left out."""
+        starts = offsets(np.bincount(groups, minlength=count + 1)[:count])
+        return cls(groups.argsort(kind="stable")[: starts[-1]], starts)
+
     def __len__(self) -> int:
         return len(self.starts) - 1
 

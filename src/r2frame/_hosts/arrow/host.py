@@ -17,7 +17,7 @@ from r2frame._hosts.arrow.rows import (
     take,
     without_views,
 )
-from r2frame._hosts.messages import not_groupable, not_numbers
+from r2frame._hosts.messages import not_groupable, unusable
 from r2frame._query.source import TEXT, Host, Labels, Table
 from r2frame._query.times import is_instant
 
@@ -41,7 +41,7 @@ class ArrowHost(Host):
     def values(self, series: pa.ChunkedArray, name: Hashable) -> Column:
         column = numeric_column(series)
         if column is None:
-            raise not_numbers(name, series.type, series.type, self.remedies)
+            raise unusable(self, series, name, series.type)
         return column
 
     def predictor(self, series: pa.ChunkedArray, name: Hashable) -> Column:
@@ -110,7 +110,8 @@ def result_column(column: Any) -> Any:
         ends = pa.py_buffer(np.cumsum([0, *map(len, texts)], dtype=np.int64))
         buffers = [None, ends, pa.py_buffer(b"".join(texts))]
         names = pa.Array.from_buffers(pa.large_string(), len(texts), buffers)
-        return names.take(to_arrow(column.codes))
+        undefined = np.array([name is None for name in column.names], np.bool_)
+        return names.take(to_arrow(column.codes, undefined[column.codes]))
     if isinstance(column, np.ma.MaskedArray):
         return to_arrow(column.data, np.ma.getmaskarray(column))
     if isinstance(column, np.ndarray):

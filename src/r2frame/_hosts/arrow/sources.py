@@ -136,19 +136,36 @@ class DatasetSource(_Batches):
         return self.original.scanner(columns=columns).to_reader()
 
 
+def _with_ordered_enums(schema: pa.Schema) -> pa.Schema:
+    """DuckDB exports its ENUMs, and nothing else, as dictionaries, but not as ordered ones."""
+    return pa.schema(
+        field.with_type(pa.dictionary(field.type.index_type, field.type.value_type, ordered=True))
+        if pa.types.is_dictionary(field.type)
+        else field
+        for field in schema
+    )
+
+
 class RelationSource(_Batches):
     """A DuckDB relation, which runs its query again for each reading."""
 
     def _schema(self) -> pa.Schema:
-        return pa.RecordBatchReader.from_stream(self.original.limit(0)).schema
+        exported = pa.RecordBatchReader.from_stream(self.original.limit(0)).schema
+        # An export renames columns whose names clash, even if only in their case.
+        names = zip(exported, self.original.columns, strict=True)
+        return _with_ordered_enums(pa.schema(field.with_name(name) for field, name in names))
 
-    def _read(self, columns: list[str]) -> Any:
-        quoted = ", ".join('"{}"'.format(name.replace('"', '""')) for name in columns)
-        relation = self.original.project(quoted)
+    def _read(self, columns: list[str]) -> Iterator[pa.RecordBatch]:
+        # By position, since SQL's names ignore case.
+        places = (self.original.columns.index(name) + 1 for name in columns)
+        relation = self.original.project(", ".join(f"#{place}" for place in places))
         # Before version 2, any other query on the connection ends a stream without an error.
         if sys.modules["duckdb"].__version__.startswith(("0.", "1.")):
             relation = relation.execute()
-        return pa.RecordBatchReader.from_stream(relation)
+        reader = pa.RecordBatchReader.from_stream(relation)
+        schema = _with_ordered_enums(reader.schema)
+        for batch in reader:
+            yield (batch if schema == reader.schema else batch.cast(schema)).rename_columns(columns)
 
 
 def open_arrow(source: Any, progress: bool) -> Source:

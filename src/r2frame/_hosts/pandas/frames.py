@@ -9,9 +9,18 @@ from r2frame._hosts import is_a
 from r2frame._hosts.messages import unnamed
 from r2frame._hosts.pandas.buckets import buckets, fixed, unused
 from r2frame._hosts.pandas.columns import ARRAYS, as_series, find, grouped_values, is_labels, listed
-from r2frame._hosts.pandas.groupbys import group_keys, original_frame
+from r2frame._hosts.pandas.groupbys import group_keys, group_order, in_each_group, original_frame
 from r2frame._hosts.pandas.host import PANDAS
-from r2frame._query.source import Selection, Source, Table, not_repeatable
+from r2frame._query.keys import Keys
+from r2frame._query.source import Selection, Source, Table, computed, not_repeatable
+
+
+def _is_expression(selector: Any) -> bool:
+    return is_a(selector, "pandas.api.typing", "Expression")
+
+
+def _is_bare(selector: Any, name: Hashable) -> bool:
+    return _is_expression(selector) and repr(selector) == f"col({name!r})"
 
 
 class PandasSelectors(Source):
@@ -45,17 +54,21 @@ class PandasSelectors(Source):
             if selector.freq is None and selector.key is not None:
                 return name
             ends = selector.freq and pd.Index([times.min(), times.max()], dtype=times.dtype)
-            return {"kind": "pandas", "name": name, "grouper": unused(selector), "ends": ends}
+            buckets = {"kind": "pandas", "grouper": unused(selector), "ends": ends}
+            return computed(name, name) | buckets
         if not (isinstance(selector, ARRAYS) or callable(selector)):
             return selector
         name, values = self._find(role, selector)
-        if callable(selector):  # nothing tells whether it reads other rows, but for a bare pd.col
-            is_column = repr(selector) == f"col({name!r})"
-        else:
-            known = name is not None and [*self.rows, *self.rows.index.names].count(name) == 1
-            is_column = known and values.array.equals(find(self.rows, role, name)[1].array)
-        name = default if name is None else name
-        return name if is_column else {"kind": "computed", "name": name}
+        if name is None:
+            return computed(default, default)
+        known = [*self.rows, *self.rows.index.names].count(name) == 1
+        is_same = known and values.array.equals(find(self.rows, role, name)[1].array)
+        # Nothing tells whether a function reads other rows, but for a bare pd.col.
+        if _is_bare(selector, name) or (is_same and not callable(selector)):
+            return name
+        if _is_expression(selector):
+            return computed(name, repr(selector))
+        return computed(name, f"f({name})" if known and not is_same else name)
 
 
 class PandasSource(PandasSelectors):
@@ -70,11 +83,22 @@ class PandasSource(PandasSelectors):
     def group_keys(self) -> list[Any] | None:
         return None if self._groupby is None else group_keys(self._groupby, self.rows)
 
+    def group_order(self, keys: Keys) -> Keys | None:
+        return None if self._groupby is None else group_order(self._groupby, keys)
+
+    def _called(self, role: str, selector: Any) -> Any:
+        """On a groupby, a function gets one group at a time."""
+        function = selector._eval_expression if _is_expression(selector) else selector
+        keys = self.group_keys()
+        if role == "by" or keys is None or any(_is_bare(selector, name) for name in self.rows):
+            return function(self.rows)
+        found = self.select({"by": keys})
+        groups = Keys(PANDAS, found.names["by"], found.sample["by"])
+        return in_each_group(self.rows, role, function, groups, self.drop_missing_keys)
+
     def _find(self, role: str, selector: Any) -> tuple[Hashable, Any]:
-        if is_a(selector, "pandas.api.typing", "Expression"):
-            selector = selector._eval_expression(self.rows)
-        elif callable(selector):
-            selector = selector(self.rows)
+        if callable(selector):
+            selector = self._called(role, selector)
         elif not isinstance(selector, ARRAYS):
             return find(self.rows, role, selector)
         series = as_series(self.rows, role, selector)

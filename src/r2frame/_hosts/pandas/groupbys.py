@@ -1,11 +1,13 @@
-"""Read a pandas groupby's frame and keys. pandas has no public way to get either."""
+"""Read a pandas groupby's frame, keys and order. pandas has no public way to get them."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from r2frame._hosts.pandas.columns import as_series, find
+from r2frame._query.keys import Keys
 
 
 def _group_key(frame: pd.DataFrame, grouping: Any) -> Any:
@@ -43,3 +45,42 @@ def group_keys(groupby: Any, frame: pd.DataFrame) -> list[Any]:
         levels = groupby.level if isinstance(groupby.level, list | tuple) else [groupby.level]
         return [pd.Grouper(level=level) for level in levels]
     return [_group_key(frame, grouping) for grouping in groupby._grouper.groupings]
+
+
+def group_order(groupby: Any, keys: Keys) -> Keys | None:
+    """The groups in the order of its own aggregates, unless that is sorted."""
+    given = groupby.keys if isinstance(groupby.keys, list) else [groupby.keys]
+    groupers = [key for key in given if isinstance(key, pd.Grouper)]
+    if groupby.keys.sort if isinstance(groupby.keys, pd.Grouper) else groupby.sort:
+        return None
+    if not groupers and (groupby.observed or all(key.dtype != "category" for key in keys.series)):
+        return keys.first_seen()
+    # Here pandas has rules of its own, which differ between versions.
+    found = groupby.size()
+    if not groupby.as_index:
+        return Keys(keys.host, keys.names, [found.iloc[:, at] for at in range(len(keys))])
+    levels = [pd.Series(found.index.get_level_values(at)) for at in range(len(keys))]
+    return Keys(keys.host, keys.names, levels)
+
+
+def in_each_group(
+    frame: pd.DataFrame, role: str, function: Callable[[Any], Any], keys: Keys, dropna: bool
+) -> Any:
+    """A function's values on each group's rows, in the frame's order. It may give one for all."""
+    groups = keys.segments()
+    members = np.split(groups.order, groups.starts[1:-1])
+    if dropna:
+        missing = keys.is_missing()
+        members = [rows for rows in members if len(rows) and not missing[rows[0]]]
+    if not len(frame) or not members:
+        return function(frame)
+    parts = []
+    for rows in members:
+        group = frame.take(rows)
+        values = function(group)
+        if pd.api.types.is_scalar(values):
+            values = pd.Series(values, group.index)
+        parts.append(as_series(group, role, values))
+    places = np.zeros(len(frame), np.int64)  # any value will do for rows that are in no group
+    places[np.concatenate(members)] = np.arange(sum(map(len, members)))
+    return pd.concat(parts, ignore_index=True).take(places).set_axis(frame.index)

@@ -12,7 +12,7 @@ from r2frame._hosts.arrays.numbers import numpy_durations, objects_as_numbers
 from r2frame._hosts.arrow.host import ARROW
 from r2frame._hosts.arrow.numbers import days_column, numeric_column
 from r2frame._hosts.arrow.rows import merged_order
-from r2frame._hosts.messages import not_groupable, not_numbers
+from r2frame._hosts.messages import not_groupable, unusable
 from r2frame._query.source import Host, Labels, Table
 from r2frame._query.times import is_instant
 from r2frame.errors import ColumnError
@@ -105,7 +105,7 @@ class PandasHost(Host):
         if column is None and len(series) and series.isna().all():
             return constant(np.nan, len(series))
         if column is None:
-            raise not_numbers(name, dtype, self.arrow_type(series), self.remedies)
+            raise unusable(self, series, name, dtype)
         return column
 
     def predictor(self, series: Any, name: Hashable) -> Column:

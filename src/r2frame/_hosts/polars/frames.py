@@ -1,6 +1,5 @@
 """polars frames and group-bys: finding the columns of names, expressions and selectors."""
 
-import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -10,7 +9,9 @@ import polars as pl
 from r2frame._hosts.arrays.numbers import one_dimensional
 from r2frame._hosts.messages import absent, not_a_name, unnamed
 from r2frame._hosts.polars.host import POLARS
-from r2frame._query.source import Selection, Source, not_repeatable
+from r2frame._hosts.polars.inspecting import is_row_wise, meaning, neighbour_reader, spelled
+from r2frame._query.keys import Keys
+from r2frame._query.source import Selection, Source, computed, not_repeatable
 from r2frame.errors import ColumnError
 
 _TIME_TYPES = {"M8[D]", *(f"{kind}8[{unit}]" for kind in "Mm" for unit in ("ms", "us", "ns"))}
@@ -42,17 +43,22 @@ def output_names(expression: pl.Expr, frame: pl.DataFrame | pl.LazyFrame) -> lis
     return frame.lazy().select(expression).collect_schema().names()
 
 
-def _is_row_wise(expression: pl.Expr, schema: pl.Schema) -> bool:
-    """polars moves a filter ahead of an expression only if no row's value depends on another."""
-    rows = pl.LazyFrame(schema={**schema, "r2frame kept": pl.Boolean})
-    computed = rows.with_columns(pl.struct(expression).alias("r2frame value"))
-    return not computed.filter("r2frame kept").explain().startswith("FILTER")
+def refuse_ambiguous(selectors: dict[str, list[Any]]) -> None:
+    """With `by`, a row's neighbours could be those in its group, or those in the frame."""
+    for role, own in selectors.items() if selectors.get("by") else ():
+        for selector in own if role != "by" else ():
+            if isinstance(selector, pl.Expr) and (method := neighbour_reader(selector)):
+                raise ValueError(
+                    f"{role}: {method} reads neighbouring rows, which with by is ambiguous. For "
+                    "those within each group, add .over(keys). For those in the whole frame, "
+                    "across groups, add it as a column with with_columns first."
+                )
 
 
-def _meaning(expression: pl.Expr, schema: pl.Schema) -> list[str]:
-    """Its text, which another version of polars may unpickle as another, and what it reads."""
-    plan = pl.LazyFrame(schema=schema).select(expression).explain(optimized=False)
-    return [str(expression), *re.findall(r'col\("(.*?)"\)', plan)]
+def _spellings(expression: pl.Expr, names: list[str]) -> list[str]:
+    """An alias is how its author wants to read it."""
+    is_named = not expression.meta.eq(expression.meta.undo_aliases())
+    return names if is_named else [spelled(expression, name) for name in names]
 
 
 def _from_numpy(role: str, array: Any) -> pl.Series:
@@ -94,7 +100,8 @@ class PolarsSelectors(Source):
                 name = getattr(selector, "name", "")
                 is_column = name in frame and frame[name].equals(selector, check_dtypes=True)
                 name = name or unnamed(role, at, len(selectors))
-                kept.append(name if is_column else {"kind": "computed", "name": name})
+                text = f"f({name})" if name in frame else name
+                kept.append(name if is_column else computed(name, text))
         return kept
 
     def _pin_expression(self, expression: pl.Expr) -> list[Any]:
@@ -102,10 +109,11 @@ class PolarsSelectors(Source):
         names, schema = output_names(expression, self.original), self.original.collect_schema()
         if not names or expression.meta.is_column_selection():
             return names
-        if not _is_row_wise(expression, schema):
-            return [{"kind": "computed", "name": names[0]}]
-        meaning = _meaning(expression, schema)
-        return [{"kind": "polars", "name": names[0], "expression": expression, "meaning": meaning}]
+        pinned = computed(names[0], *_spellings(expression, names))
+        if is_row_wise(expression, schema):
+            pinned |= {"kind": "polars", "expression": expression}
+            pinned["meaning"] = meaning(expression, schema)
+        return [pinned]
 
     def unpin(self, role: str, pinned: Any) -> Any:
         if isinstance(pinned, pl.Expr):  # a stored fit can hold one that was never checked
@@ -117,7 +125,7 @@ class PolarsSelectors(Source):
         if pinned["meaning"][0] != str(expression):
             raise not_repeatable(role, name, "was pickled with another version of polars")
         expand(role, expression, self.original)  # names an absent column
-        if pinned["meaning"] != _meaning(expression, schema):
+        if pinned["meaning"] != meaning(expression, schema):
             raise not_repeatable(role, name, "selects other columns here than in the fit")
         return expression
 
@@ -140,6 +148,26 @@ class PolarsSource(PolarsSelectors):
             keys.append((pl.col(key) if isinstance(key, str) else key).alias(name))
         return list(map(_group_key, keys))
 
+    def group_order(self, keys: Keys) -> Keys | None:
+        keeps_order = self._group_by is not None and self._group_by.maintain_order
+        return keys.first_seen() if keeps_order else None
+
+    def _evaluated(self, role: str, expression: pl.Expr) -> pl.Series:
+        """On a group_by, within each group."""
+        frame: pl.DataFrame = self.original
+        keys = self.group_keys()
+        if role == "by" or keys is None or is_row_wise(expression, frame.schema):
+            return frame.select(expression).to_series()
+        groups = self.select({"by": keys}).sample["by"]
+        try:
+            windows = [key.alias(f"key {at}") for at, key in enumerate(groups)]
+            return frame.select(expression.over(windows)).to_series()
+        except (pl.exceptions.ShapeError, pl.exceptions.ComputeError) as error:
+            raise ColumnError(
+                f"{role}: the expression must give a value for each row of a group, or one for "
+                f"the group. polars says: {error}"
+            ) from None
+
     def _columns(self, role: str, selector: Any, at: int, count: int) -> list[pl.Series]:
         frame: pl.DataFrame = self.original
         if isinstance(selector, str):
@@ -148,7 +176,7 @@ class PolarsSource(PolarsSelectors):
         elif isinstance(selector, pl.Series | np.ndarray):
             series = selector if isinstance(selector, pl.Series) else _from_numpy(role, selector)
             return [series if series.name else series.alias(unnamed(role, at, count))]
-        columns = [frame.select(part).to_series() for part in expand(role, selector, frame)]
+        columns = [self._evaluated(role, part) for part in expand(role, selector, frame)]
         for at, column in enumerate(columns):
             if len(column) == 1 != frame.height:  # a literal or an aggregate
                 columns[at] = column.new_from_index(0, frame.height)
@@ -160,6 +188,8 @@ class PolarsSource(PolarsSelectors):
         return columns
 
     def select(self, selectors: dict[str, list[Any]]) -> Selection:
+        if self._group_by is None:
+            refuse_ambiguous(selectors)
         batch: dict[str, list[Any]] = {role: [] for role in selectors}
         names: dict[str, list[Any]] = {role: [] for role in selectors}
         for role, own in selectors.items():

@@ -10,7 +10,7 @@ import pyarrow as pa
 from r2frame._engine import Array, Column, from_numpy
 from r2frame._hosts.arrow.host import ARROW, result_column
 from r2frame._hosts.arrow.numbers import days_column, numeric_column
-from r2frame._hosts.messages import not_groupable, not_numbers
+from r2frame._hosts.messages import not_groupable, unusable
 from r2frame._query.source import Host, Labels, Table
 
 _AS_IN_NUMPY = {pl.Float64, pl.Float32, pl.Int64, pl.Int32}
@@ -62,7 +62,7 @@ class PolarsHost(Host):
         if column is None and series.null_count() == len(series) > 0:
             return self.values(pl.repeat(None, len(series), eager=True), name)
         if column is None:
-            raise not_numbers(name, series.dtype, self.arrow_type(series), self.remedies)
+            raise unusable(self, series, name, series.dtype)
         return column
 
     def predictor(self, series: pl.Series, name: Hashable) -> Column:
@@ -138,7 +138,8 @@ class PolarsHost(Host):
 
     def series(self, name: str, column: Any) -> pl.Series:
         if isinstance(column, Labels):
-            return pl.Series(name, list(map(str, column.names)), pl.String).gather(column.codes)
+            texts = [None if label is None else str(label) for label in column.names]
+            return pl.Series(name, texts, pl.String).gather(column.codes)
         if isinstance(column, pl.Series):
             return column if column.name == name else column.alias(name)
         if isinstance(column, np.ma.MaskedArray):

@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from r2frame._hosts.polars.frames import PolarsSelectors, expand, output_names
+from r2frame._hosts.polars.frames import PolarsSelectors, expand, output_names, refuse_ambiguous
 from r2frame._hosts.polars.host import POLARS
 from r2frame._hosts.streams import Piece, Stream
 from r2frame._query.source import Batch, Selection, StateT, Table
@@ -58,6 +58,7 @@ class LazySource(PolarsSelectors):
         return list(self.original.collect_schema())
 
     def select(self, selectors: dict[str, list[Any]]) -> Selection:
+        refuse_ambiguous(selectors)
         frame: pl.LazyFrame = self.original
         parts = {
             role: [part for selector in own for part in expand(role, selector, frame)]

@@ -78,9 +78,13 @@ class Failures:
 
         # By failure.
         self.groups, self.models = failed.nonzero()
-        self.is_group, self.r2 = self.groups < self.n_groups, r2[failed]
-        self.reasons = np.where(cause == DEFINED, DEFINED + faults, cause)[failed]
-        self.test = {"delta": delta[failed], "p_adjusted": p[failed]} if units else {}
+        if (places := query.places(self.keys)) is not None:
+            order = np.append(places, np.inf)[self.groups].argsort(kind="stable")
+            self.groups, self.models = self.groups[order], self.models[order]
+        failures = self.groups, self.models
+        self.is_group, self.r2 = self.groups < self.n_groups, r2[failures]
+        self.reasons = np.where(cause == DEFINED, DEFINED + faults, cause)[failures]
+        self.test = {"delta": delta[failures], "p_adjusted": p[failures]} if units else {}
 
     def table(self) -> Table:
         columns: dict[str, Any] = {

@@ -47,6 +47,9 @@ class Coding:
     def n_levels(self) -> int:
         return len(self.levels.series[0])
 
+    def level_of_cell(self) -> Array:
+        return self.pairs % max(self.n_levels, 1)
+
     def sizes(self) -> Array:
         sizes: Array = np.maximum(np.diff(self.starts) - self.skipped, 0)
         return sizes
@@ -119,10 +122,23 @@ class Terms:
         for at, name in enumerate(self.names):
             if coding := self.codings.get(at):
                 (groups, terms), (levels,) = self.of_cells(at), coding.levels.to_lists()
-                own = len(names) + coding.pairs % max(coding.n_levels, 1)
+                own = len(names) + coding.level_of_cell()
                 codes[(starts[groups] + terms)[terms > 0]] = own[terms > 0]
                 names += [f"{name}[{level}]" for level in levels]
             else:
                 codes[starts[:-1] + self.firsts[at]] = len(names)
                 names.append(str(name))
+        return Labels(names, codes)
+
+    def references(self) -> Labels:
+        """Beside `labels`, the level that each term of a text predictor is measured from."""
+        starts = offsets(self.sizes)
+        names: list[str | None] = [None]
+        codes = np.zeros(starts[-1], np.int64)
+        for at, coding in self.codings.items():
+            if coding.skipped:
+                (groups, terms), (levels,) = self.of_cells(at), coding.levels.to_lists()
+                first_levels = coding.level_of_cell()[coding.starts[groups]]
+                codes[(starts[groups] + terms)[terms > 0]] = len(names) + first_levels[terms > 0]
+                names += map(str, levels)
         return Labels(names, codes)

@@ -78,8 +78,16 @@ def _vectors(models: Models, groups: Array, whiteners: Array, terms: Array) -> _
     return _Vectors(values, _COLLINEAR**2 * squares, _ROUNDING**2 * squares, np.append(owners, -1))
 
 
-def _batches(models: Models, chosen: Array) -> Iterator[tuple[Array, _Vectors, Array | None]]:
-    """Some alike groups at a time, with their vectors and any sandwich covariances."""
+class _Batch(NamedTuple):
+    """Some alike groups: those at `places` in a block of the solution."""
+
+    block: Array
+    places: Array
+    vectors: _Vectors
+    sandwiches: Array | None
+
+
+def _batches(models: Models, chosen: Array) -> Iterator[_Batch]:
     solution = models.solution
     for groups, terms in solution.blocks():
         whiteners = solution.matrices(solution.whiteners, groups)
@@ -92,7 +100,8 @@ def _batches(models: Models, chosen: Array) -> Iterator[tuple[Array, _Vectors, A
         for alike in np.split(usable[order], changes):
             for own in (alike[at : at + step] for at in range(0, len(alike), step)):
                 vectors = _vectors(models, groups[own], whiteners[own], terms[own])
-                yield groups[own], vectors, None if sandwiches is None else sandwiches[own, 1:, 1:]
+                of_slopes = None if sandwiches is None else sandwiches[own, 1:, 1:]
+                yield _Batch(groups, own, vectors, of_slopes)
 
 
 def _last_in(vectors: _Vectors, predictors: Sequence[int]) -> Iterator[_Vectors]:
@@ -131,7 +140,8 @@ def contributions(models: Models) -> tuple[Array, dict[str, Any]]:
     """Each row's group, and the columns."""
     solution, noise, count = models.solution, covariance.noise(models), len(models.terms.names)
     drop, rank, f_stat, share = np.full((4, len(models.n), count), np.nan)
-    for groups, vectors, sandwiches in _batches(models, models.cause() == DEFINED):
+    for block, places, vectors, sandwiches in _batches(models, models.cause() == DEFINED):
+        groups = block[places]
         for at, last in enumerate(_last_in(vectors, range(count))):
             basis = last.fit([at])[0]
             effects = np.einsum("gvi,gi->gv", basis, last.values[:, -1])
@@ -142,6 +152,8 @@ def contributions(models: Models) -> tuple[Array, dict[str, Any]]:
             if sandwiches is not None:
                 spread = basis @ sandwiches @ basis.mT
                 f_stat[own] = covariance.wald_statistic(effects, spread, rank[own], noise[groups])
+                lone = covariance.lone_figures(models, block, basis, places).any(axis=1)
+                f_stat[groups[lone], at] = np.nan
         if count <= _MOST_SHARED:
             share[groups] = _shares(vectors, count, 1 - solution.unexplained[groups])
     groups = np.arange(len(models.n)).repeat(count)

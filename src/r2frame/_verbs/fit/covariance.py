@@ -10,6 +10,8 @@ from r2frame._verbs.fit.models import Models
 
 _SINGULAR = 1e-12
 """A variance under this share of another is rounding."""
+_SOME_SHARE = 1e-9
+"""A figure with more of its classical variance in one cluster's own directions rests on that."""
 
 
 def degrees_of_freedom(models: Models) -> Array:
@@ -37,13 +39,31 @@ def sandwiches(models: Models, groups: Array) -> Array:
 
 
 def unless_one_cluster(models: Models, variances: Array, classical: Array) -> Array:
-    """A figure that rests on one cluster gets the variance 0, as its residuals sum to 0."""
+    """A cluster's residuals sum to 0 along its own terms. A variance of 0 says only that."""
     if models.n_clusters is None:
         return variances
     return np.where(variances < _SINGULAR * classical, np.nan, variances)
 
 
-def _eigen(matrices: Array) -> tuple[Array, Array]:
+def is_lone(squares_in_lone_directions: Array, squares: Array) -> Array:
+    """Whether a figure could not be estimated without some one cluster."""
+    lone: Array = squares_in_lone_directions > _SOME_SHARE * squares
+    return lone
+
+
+def lone_figures(
+    models: Models, block: Array, figures: Array, some: Array | slice = slice(None)
+) -> Array:
+    """`is_lone` of sums of the last effects, indexed [group, figure, effect], in a block."""
+    if models.lone_directions is None:
+        return np.zeros(figures.shape[:2], np.bool_)
+    count = figures.shape[2]
+    directions = models.solution.matrices(models.lone_directions, block)[some]
+    inside = figures @ directions[:, directions.shape[1] - count :]
+    return is_lone((inside * inside).sum(axis=2), (figures * figures).sum(axis=2))
+
+
+def eigen(matrices: Array) -> tuple[Array, Array]:
     """As `eigh`, with NaN for the eigenvalues of a matrix that is not finite."""
     finite = np.isfinite(matrices).all(axis=(1, 2))[:, None]
     values, vectors = np.linalg.eigh(np.where(finite[..., None], matrices, 0))
@@ -58,9 +78,18 @@ def roots(models: Models) -> Array:
     """Matrices like the whiteners, with which a row's squares sum to the variance of its mean."""
     solution, out = models.solution, np.zeros_like(models.solution.whiteners)
     for groups, terms in solution.blocks():
-        values, vectors = _eigen(sandwiches(models, groups))
+        values, vectors = eigen(sandwiches(models, groups))
         root = vectors * np.sqrt(values)[:, None]
         solution.matrices(out, groups)[:] = _kept_whiteners(solution, groups, terms) @ root
+    return out
+
+
+def lone_roots(models: Models, directions: Array) -> Array:
+    """Likewise, for the part of a row's leverage that lies in some `lone_directions`."""
+    solution, out = models.solution, np.zeros_like(directions)
+    for groups, terms in solution.blocks():
+        whiteners = _kept_whiteners(solution, groups, terms)
+        solution.matrices(out, groups)[:] = whiteners @ solution.matrices(directions, groups)
     return out
 
 
@@ -79,6 +108,7 @@ def standard_errors(models: Models) -> Array:
         if models.meat is not None:
             own = np.einsum("gij,gij->gi", rows @ sandwiches(models, groups), rows)
             variances = unless_one_cluster(models, np.maximum(own, 0), variances)
+            variances[lone_figures(models, groups, rows)] = np.nan
         out[terms] = np.sqrt(variances) * (solution.units[0, groups, None] / units)
     return np.where(solution.kept, out, np.nan)
 
@@ -88,7 +118,7 @@ def wald_statistic(effects: Array, covariances: Array, count: Array, classical: 
 
     It is undefined where the covariance has a lower rank, as with too few clusters.
     """
-    values, vectors = _eigen(covariances)
+    values, vectors = eigen(covariances)
     counted = values > _SINGULAR * np.maximum(values.max(axis=1, initial=0), classical)[:, None]
     squares = np.where(counted, np.einsum("gij,gi->gj", vectors, effects) ** 2 / values, 0)
     total = np.where(counted.sum(axis=1) == count, squares.sum(axis=1), np.nan)

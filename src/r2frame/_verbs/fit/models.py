@@ -23,12 +23,16 @@ class Models:
     """Everything that a `Fit` knows. Its size follows the groups and terms, not the rows."""
 
     names: dict[str, list[Hashable]]
+    spelled: dict[str, list[Hashable]]
+    """How to print y, all predictors and any weights."""
     selectors: dict[str, list[Any]]
     """How to find the columns in another frame."""
     intercept: bool
     errors: str
     """The kind of standard errors: classical, robust or clustered."""
     keys: Keys
+    places: Array | None
+    """Each group's place in results, if they are not sorted."""
     terms: Terms
     solution: Solution
     n: Array
@@ -38,6 +42,8 @@ class Models:
     meat: Array | None = None
     """The sums of products of the rows' or clusters' scores, laid out as the whiteners."""
     n_clusters: Array | None = None
+    lone_directions: Array | None = None
+    """Laid out likewise, what projects onto the directions in which one cluster alone has rows."""
 
     def is_finite(self) -> Array:
         solution = self.solution

@@ -1,17 +1,15 @@
 """What a printed fit says about its undefined figures, and about likely mistakes."""
 
-import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
 from r2frame._engine import Array
-from r2frame._query.text import counted
+from r2frame._query.text import counted, looks_like_a_number
 from r2frame._verbs.fit.models import Models
 
 _MANY_LEVELS = 10
-_NUMBER = re.compile(r"\s*[-+]?\d*\.?\d+([eE][-+]?\d+)?\s*")
 
 
 def _causes(models: Models, f_stat: Array, lacks_se: Array) -> dict[str, Array]:
@@ -53,8 +51,8 @@ def hints(models: Models, shown: Callable[[Any], str]) -> Iterator[str]:
         name = shown(models.terms.names[at])
         if coding.n_levels > _MANY_LEVELS:
             (levels,) = coding.levels.take(np.arange(_MANY_LEVELS)).to_lists()
-            if all(isinstance(level, str) and _NUMBER.fullmatch(level) for level in levels):
+            if all(isinstance(level, str) and looks_like_a_number(level) for level in levels):
                 yield f"Note: {name} is text that looks like numbers; convert it to fit one slope."
-        references = coding.pairs[models.terms.of_cells(at)[1] == 0] % max(coding.n_levels, 1)
+        references = coding.level_of_cell()[models.terms.of_cells(at)[1] == 0]
         if (references != references[:1]).any():
             yield f"Note: the groups measure {name} from different levels: each from its first."

@@ -19,7 +19,8 @@ from r2frame.errors import ColumnError, DataError
 def _refuse_other_kinds(models: Models, query: Query, predictors: list[Series]) -> None:
     """Times count in days since 1970, which numbers need not."""
     host = query.host
-    for name, series in zip(query.names["x"], predictors, strict=True):
+    names = split_predictors({"x": list(models.terms.names)}, models.terms.codings)["x"]
+    for name, series in zip(names, predictors, strict=True):
         were_times = name in models.names.get("times", ())
         if is_instant(host.arrow_type(series)) != were_times and not host.is_missing(series).all():
             then, now = ("times", "numbers") if were_times else ("numbers", "times")
@@ -111,6 +112,9 @@ def intervals(models: Models, source: Source, kind: str, confidence: float) -> T
         variance = covariance.unless_one_cluster(
             models, rows.squares(covariance.roots(models)), variance
         )
+    if models.lone_directions is not None:
+        lone = rows.squares(covariance.lone_roots(models, models.lone_directions))
+        variance[covariance.is_lone(lone, leverage)] = np.nan
     if kind == "prediction":
         variance += noise / np.where(rows.weights > 0, rows.weights, np.nan)
     quantile = t_quantile(confidence, covariance.degrees_of_freedom(models))

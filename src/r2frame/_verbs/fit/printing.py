@@ -1,14 +1,17 @@
 """A fit as text: one model in full, or a line for each of many."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from r2frame._engine import Array
 from r2frame._query.source import Labels
+from r2frame._query.tables import in_order
 from r2frame._query.text import counted, printable
 from r2frame._verbs.fit import notes
+from r2frame._verbs.fit.coding import Terms
 from r2frame._verbs.fit.models import Models
 from r2frame._verbs.fit.statistics import coefficients, summary
 
@@ -41,9 +44,9 @@ def _heading(models: Models) -> list[str]:
     names, predictors = models.names, [_cell(name) for name in models.terms.names]
     if len(predictors) > _MOST_PREDICTORS:
         predictors[_MOST_PREDICTORS - 1 : -1] = ["…"]
-    title = f"Linear fit: {_cell(names['y'][0])} ~ {' + '.join(predictors)}"
+    title = f"Linear fit: {_cell(models.spelled['y'][0])} ~ {' + '.join(predictors)}"
     title += "" if models.intercept else ", no intercept"
-    title += "".join(f", weighted by {_cell(name)}" for name in names["weights"])
+    title += "".join(f", weighted by {_cell(name)}" for name in models.spelled["weights"])
     rows = f"{counted(models.n.sum(), 'row')} used, {models.n_dropped.sum():,} dropped"
     if models.keys:
         rows = f"{counted(len(models.n), 'model')} by {', '.join(map(_cell, names['by']))}; {rows}"
@@ -74,7 +77,8 @@ def _quantiles(values: Array, *shares: float) -> Array:
 
 
 def _many(models: Models, totals: dict[str, Any], terms: dict[str, Any]) -> list[str]:
-    shown = models.keys.take(np.arange(min(len(models.n), _MOST_GROUPS)))
+    keys, totals = in_order(models.keys, totals, models.places)
+    shown = keys.take(np.arange(min(len(models.n), _MOST_GROUPS)))
     columns = [*zip(models.names["by"], shown.to_lists(), strict=True)]
     figures = "n", "r2", "adj_r2", "loo_r2", "sigma", "verdict"
     columns += [(name, totals[name]) for name in figures]
@@ -83,10 +87,13 @@ def _many(models: Models, totals: dict[str, Any], terms: dict[str, Any]) -> list
 
 
 def _one(totals: dict[str, Any], terms: dict[str, Any]) -> list[str]:
+    columns, references = list(terms.items())[:-1], terms["reference"]
+    if references.codes.any():
+        columns.append(("reference", Labels(["", *references.names[1:]], references.codes)))
     verdict = totals["verdict"]
     one = {name: _cell(values[0]) for name, values in totals.items() if name != "verdict"}
     return [
-        *_grid(list(terms.items()), len(terms["se"]), _MOST_TERMS, "term"),
+        *_grid(columns, len(terms["se"]), _MOST_TERMS, "term"),
         "",
         f"R² {one['r2']} ({verdict.names[verdict.codes[0]]}), adjusted {one['adj_r2']}, "
         f"leave-one-out {one['loo_r2']}",
@@ -97,6 +104,7 @@ def _one(totals: dict[str, Any], terms: dict[str, Any]) -> list[str]:
 
 
 def describe(models: Models) -> str:
+    models = replace(models, terms=Terms(models.spelled["x"], models.terms.codings, len(models.n)))
     totals, (groups, terms) = summary(models), coefficients(models, 0.95)
     lacks_se = np.zeros(len(models.n), np.bool_)
     lacks_se[groups[np.isnan(terms["se"]) & ~np.isnan(terms["estimate"])]] = True

@@ -12,7 +12,6 @@ from r2frame._engine import (
     column,
     from_numpy,
     merge,
-    offsets,
     products,
     products_layout,
     residual_sums,
@@ -20,6 +19,7 @@ from r2frame._engine import (
     scan,
     total,
 )
+from r2frame._query.keys import Keys
 from r2frame._query.query import Query
 from r2frame._query.source import Batch, Selection
 from r2frame._query.state import State
@@ -44,8 +44,11 @@ def _clustered_meat(cells: State, groups: Array, size: int, count: int) -> Array
     return meat[:-1]
 
 
-def second_pass(models: Models, query: Query, selection: Selection, known: Grouping | None) -> None:
-    """Complete the models. `known` is any grouping of the rows whose groups are theirs."""
+def second_pass(models: Models, query: Query, selection: Selection, known: Grouping | None) -> Keys:
+    """Complete the models. `known` is any grouping of the rows whose groups are theirs.
+
+    Returns the keys that were met, any cluster last.
+    """
     clustered, solution, count = models.errors == "clustered", models.solution, len(models.n)
 
     def step(batch: Batch) -> State:
@@ -66,8 +69,7 @@ def second_pass(models: Models, query: Query, selection: Selection, known: Group
     sums, size = cells.sums, int(solution.sizes.max(initial=1))
     if known is None or clustered:
         groups = models.groups_of(cells.keys, len(cells))
-        starts = offsets(np.bincount(groups, minlength=count + 1)[:count])
-        sums = merge([sums], Segments(groups.argsort(kind="stable")[: starts[-1]], starts))
+        sums = merge([sums], Segments.of_groups(groups, count))
     residual, models.left_out = (products(sums, range(at, at + 1)).ravel() for at in range(2))
     as_many = (cells.sums.n + cells.sums.count()).sum() == (models.n + models.n_dropped).sum()
     if known is None and not (as_many and models.were_fitted_on(sums.n, residual).all()):
@@ -76,7 +78,7 @@ def second_pass(models: Models, query: Query, selection: Selection, known: Group
             "repeats, or load the rows into a frame first."
         )
     if models.errors == "classical":
-        return
+        return cells.keys
     if clustered:
         models.n_clusters = np.bincount(groups[cells.sums.n > 0], minlength=count + 1)[:count]
         meat = _clustered_meat(cells, groups, size, count)
@@ -85,3 +87,4 @@ def second_pass(models: Models, query: Query, selection: Selection, known: Group
     models.meat = np.zeros_like(solution.whiteners)
     for own, terms in solution.blocks():
         solution.matrices(models.meat, own)[:] = meat[own, : terms.shape[1], : terms.shape[1]]
+    return cells.keys

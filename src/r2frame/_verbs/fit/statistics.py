@@ -22,6 +22,10 @@ def _f_stat(models: Models, df_model: Array) -> Array:
             f_stat[groups] = covariance.wald_statistic(
                 effects, own, df_model[groups], noise[groups]
             )
+            each_effect = np.broadcast_to(np.eye(effects.shape[1]), own.shape)
+            f_stat[groups[covariance.lone_figures(models, groups, each_effect).any(axis=1)]] = (
+                np.nan
+            )
     return f_stat
 
 
@@ -55,6 +59,7 @@ def summary(models: Models) -> dict[str, Any]:
 def coefficients(models: Models, confidence: float) -> tuple[Array, dict[str, Any]]:
     """Each row's group, and the columns."""
     df, labels = covariance.degrees_of_freedom(models), models.terms.labels()
+    references = models.terms.references()
     shown = np.arange(len(labels.codes)) if models.intercept else np.flatnonzero(labels.codes)
     groups = np.repeat(np.arange(len(df)), models.terms.sizes)[shown]
     estimate, se = models.solution.estimates[shown], covariance.standard_errors(models)[shown]
@@ -67,4 +72,5 @@ def coefficients(models: Models, confidence: float) -> tuple[Array, dict[str, An
         "p_value": t_p_value(t_stat, df[groups]),
         "ci_low": estimate - reach,
         "ci_high": estimate + reach,
+        "reference": Labels(references.names, references.codes[shown]),
     }

@@ -22,6 +22,7 @@ from r2frame._engine import (
     for_each_morsel,
     from_arrow,
     scan,
+    to_exact,
     to_floats,
 )
 from r2frame._query.keys import Keys
@@ -57,10 +58,14 @@ def ordered_type(host: Host, series: Series) -> pa.DataType | None:
     return kind if pa.types.is_null(kind) or any(test(kind) for test in tests) else None
 
 
-def _floats(host: Host, series: Series, name: Hashable, kind: pa.DataType) -> Array:
+def _numbers(host: Host, series: Series, name: Hashable, kind: pa.DataType) -> Column:
     if pa.types.is_temporal(kind):
-        return to_floats(from_arrow(host.to_arrow(series).cast(kind)))
-    return to_floats(host.values(series, name))
+        return from_arrow(host.to_arrow(series).cast(kind))
+    return host.values(series, name)
+
+
+def _floats(host: Host, series: Series, name: Hashable, kind: pa.DataType) -> Array:
+    return to_floats(_numbers(host, series, name, kind))
 
 
 def _buckets(values: Array, bits: int) -> Array:
@@ -124,23 +129,52 @@ class Histogram:
         values, counts = np.concatenate([[part.values, part.counts] for part in found], axis=1)
         return Histogram.of_values(found[0].kind, max(part.bits for part in found), values, counts)
 
-    def ranges(self, bins: int) -> "Ranges | None":
-        """None if the values are few enough to list."""
-        if len(self.values) <= _MOST_LISTED:
-            return None
+    def _is_listed(self, min_n: int) -> bool:
+        """Few values are, unless all but one are so rare that only a range would show them."""
+        if len(self.values) > _MOST_LISTED:
+            return False
+        *others, most = np.sort(np.append(0, self.counts))
+        return not max(others, default=0) < min_n <= sum(others) < most
+
+    def ranges(self, bins: int, min_n: int) -> "Ranges | None":
+        """None if the values are to be listed."""
         used = (self.counts > 0) & np.isfinite(self.values)
         near, reached = self.values[used], np.cumsum(self.counts)[used]
-        if len(near) < 2:
+        if self._is_listed(min_n) or len(near) < 2:
             return None
         far = (near.view(np.int64) | ((1 << self.bits) - 1)).view(np.float64)
-        lows, highs, below = np.minimum(near, far), np.maximum(near, far), reached[:-1]
+        lows, highs = np.minimum(near, far), np.maximum(near, far)
+        below, rows = reached[:-1], self.counts.sum()  # the rows below each gap between values
         bins = min(bins, len(near))
-        size, cuts = self.counts.sum() / bins, set()
-        for wanted in size * np.arange(1, bins):
-            distance = np.abs(below - wanted)
-            gaps = np.flatnonzero(np.abs(below - below[distance.argmin()]) <= _SLACK * size)
-            cuts.add(_round_number(highs[gaps[0]], lows[gaps[-1] + 1], self.kind))
+        gaps = {int(np.abs(below - rows * at / bins).argmin()) for at in range(1, bins)}
+        # A value that holds most rows gets a range to itself, however few the others are.
+        common = np.flatnonzero(self.counts[used] > rows / 2)
+        around = {*(common - 1).tolist(), *common.tolist()} - {-1, len(below)}
+        cuts = set()
+        for gap in gaps | around:
+            slack = _SLACK * (rows - self.counts.max() if gap in around else rows) / bins
+            first, last = np.flatnonzero(np.abs(below - below[gap]) <= slack)[[0, -1]]
+            cuts.add(self._round_number(highs[first], lows[last + 1]))
         return Ranges(self.kind, sorted(cuts))
+
+    def _round_number(self, low: float, high: float) -> float:
+        """The roundest that is above `low`, and up to `high`."""
+        high = float(math.ceil(high) if _is_whole(self.kind) else high)
+        steps = _steps(max(abs(low), abs(high)), self.kind)
+        candidates = (float(Fraction(repr(high)) // step * step) for step in steps)
+        return next((cut for cut in candidates if low < cut <= high and self._is_safe(cut)), high)
+
+    def _is_safe(self, cut: float) -> bool:
+        """Some libraries round a filter's number to the column's type. That must move no row."""
+        if not pa.types.is_floating(self.kind):
+            return True
+        narrowed = np.array([cut]).astype(f"f{self.kind.byte_width}").astype(np.float64)
+        bucket = _floats_of(_buckets(narrowed, self.bits), self.bits)
+        return bool(narrowed[0] >= cut or bucket[0] not in self.values)
+
+
+def _is_whole(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_integer(kind) or pa.types.is_temporal(kind))
 
 
 def _steps(size: float, kind: pa.DataType) -> Iterator[Fraction]:
@@ -154,15 +188,6 @@ def _steps(size: float, kind: pa.DataType) -> Iterator[Fraction]:
     yield from (Fraction(10) ** power for power in range(first, first - 18, -1))
 
 
-def _round_number(low: float, high: float, kind: pa.DataType) -> float:
-    """The roundest that is above `low`, and up to `high`."""
-    is_whole = pa.types.is_integer(kind) or pa.types.is_temporal(kind)
-    high = float(math.ceil(high) if is_whole else high)
-    steps = _steps(max(abs(low), abs(high)), kind)
-    candidates = (float(Fraction(repr(high)) // step * step) for step in steps)
-    return next((own for own in candidates if low < own <= high), high)
-
-
 @dataclass(slots=True)
 class Ranges:
     kind: pa.DataType
@@ -170,14 +195,16 @@ class Ranges:
 
     def codes(self, host: Host, series: Series, name: Hashable) -> Series:
         """Each row's place in `labels`, as a series of its host."""
-        values, missing = _floats(host, series, name, self.kind), len(self.cuts) + 1
+        values, gaps = to_exact(_numbers(host, series, name, self.kind))
+        cuts = self.cuts if values.dtype.kind == "f" else list(map(math.ceil, self.cuts))
+        missing = len(cuts) + 1
         codes = np.zeros(len(values), np.min_scalar_type(missing))
 
         def store(start: int, stop: int) -> None:
             own, out = values[start:stop], codes[start:stop]
-            for cut in self.cuts:
+            for cut in cuts:
                 out += (own >= cut).view(np.uint8)
-            out[np.isnan(own)] = missing
+            out[own != own if gaps is None else gaps[start:stop]] = missing
 
         for_each_morsel(store, len(values), _IN_CACHE)
         return host.frame([("codes", codes)])["codes"]

@@ -11,13 +11,23 @@ from r2frame._query.binding import bind
 from r2frame._query.source import Labels, Selection, Source
 from r2frame._query.state import Margins, State
 from r2frame._statistics.distributions import adjusted
-from r2frame._statistics.ratios import Sample
+from r2frame._statistics.ratios import ERROR
+from r2frame._statistics.samples import Sample
 from r2frame._statistics.scores import Scores
+from r2frame._statistics.units import Units
+from r2frame._statistics.verdicts import (
+    COMPARISONS,
+    INFINITE,
+    INHERITED,
+    TOO_FEW,
+    UNTESTED,
+    WORSE,
+    judged,
+)
 from r2frame._verbs.slices.reading import ERRORS, Reader, find_ranges
 from r2frame._verbs.slices.rest import against_the_rest
 
-VERDICTS = ("worse", "no clear difference", "infinite values")
-_WORSE, _UNCLEAR, _INFINITE = range(3)
+_FIGURES = ("r2", "n", "rmse", "bias", "error_ratio", "r2_gain", "p_value", "p_adjusted")
 
 
 def _sharpness(own: Sample, rest: Sample) -> Array:
@@ -34,43 +44,71 @@ class Slicing:
     reader: Reader
     confidence: float
 
+    def _within_parents(self, units: Units, own: Sample) -> Array:
+        """For a pair, the larger p-value against the rest of either parent. For a column, NaN."""
+        if len(units.keys) == 1:
+            return np.full(len(units.state), np.nan)
+        tests = []
+        for parent in range(len(units.keys)):
+            rest, ratio = against_the_rest(units, own, [parent])
+            tests.append(np.where(rest.rows < units.query.min_n, 1, ratio.p_value_of_a_rise()))
+        largest: Array = np.nan_to_num(np.max(tests, axis=0), nan=1)
+        return largest
+
     def _describe(self, places: tuple[int, ...], cells: State) -> dict[str, Array]:
         query = self.reader.query
-        state, own, rest, ratio = against_the_rest(query.settle(cells), query.clustered)
-        scores, ss_tot = Scores(query, state.sums), Scores(query, state.overall().sums).ss_tot
-        kept, half = np.flatnonzero(~scores.too_few), ratio.p_value() / 2
-        # A few other rows can easily have small errors, by missing the tail.
-        tested = scores.n.sum() - scores.n >= query.min_n
+        units = Units(query, query.settle(cells))
+        state, scores, own = units.state, units.scores, units.sample(ERROR)
+        rest, ratio = against_the_rest(units, own, [])
+        ss_tot = Scores(query, state.overall().sums).ss_tot
         gain = own.weight * (own.mse - rest.mse) / select(ss_tot == 0, np.nan, ss_tot)
-        columns = {
-            "r2": scores.r2(1),
-            "n": scores.n,
+        # A few other rows can easily have small errors, by missing the tail.
+        testable = ~scores.too_few & (rest.rows >= query.min_n)
+        # Of the slices with too few rows, only those that have lost most are worth a look.
+        if_short = np.where(scores.n_dropped > scores.n, np.inf, -np.inf)
+        columns = scores.columns(1) | {
             "rmse": scores.rmse(1),
             "bias": scores.known(state.sums[ERRORS] / own.weight, own.error),
             "error_ratio": ratio.value,
             "r2_gain": scores.known(gain, gain),
-            "p_value": np.where(tested, np.where(ratio.value > 1, half, 1 - half), np.nan),
-            "sharpness": _sharpness(own, rest),
+            "p_value": np.where(testable, ratio.p_value_of_a_rise(), np.nan),
+            "p_within_parents": self._within_parents(units, own),
+            "has_t_test": testable & ratio.has_t_test,
+            "sharpness": np.where(scores.too_few, if_short, _sharpness(own, rest)),
             "finite": np.isfinite(own.error + rest.error),
         }
+        kept = np.flatnonzero(scores.n + scores.n_dropped >= query.min_n)
         name = " & ".join(map(str, state.keys.names))
         return {
             "column": np.full(len(kept), name, object),
             "value": np.array(self.reader.texts(state.keys.take(kept), places), object),
         } | {name: values[kept] for name, values in columns.items()}
 
+    def _verdicts(self, found: dict[str, Array]) -> Array:
+        level = 1 - self.confidence
+        verdict = judged(found["p_adjusted"] < level, True, found["has_t_test"])
+        echoes = adjusted(np.where(verdict == WORSE, found["p_within_parents"], np.nan), "holm")
+        verdict[echoes >= level] = INHERITED
+        verdict[~found["finite"]] = INFINITE
+        verdict[found["n"] < self.reader.query.min_n] = TOO_FEW
+        return verdict
+
     def columns(self, margins: Margins) -> dict[str, Any]:
         with np.errstate(all="ignore"):
             parts = list(map(self._describe, self.reader.sets, margins.states))
         found = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-        p = found["p_adjusted"] = adjusted(found["p_value"], "holm")
-        verdict = np.where(p < 1 - self.confidence, _WORSE, _UNCLEAR)
-        verdict[~found.pop("finite")] = _INFINITE
+        found["p_adjusted"] = adjusted(found["p_value"], "holm")
+        verdict = self._verdicts(found)
+        found["p_value"][verdict == UNTESTED] = found["p_adjusted"][verdict == UNTESTED] = np.nan
         # In single precision slices of the same rows tie, and so the simpler comes first.
-        order = np.lexsort([-found.pop("sharpness").astype(np.float32), verdict != _WORSE])
-        texts = {name: Labels(found.pop(name).tolist(), order) for name in ("column", "value")}
-        numbers = {name: values[order] for name, values in found.items()}
-        return texts | numbers | {"verdict": Labels(VERDICTS, verdict[order])}
+        sharpness = found["sharpness"].astype(np.float32)
+        order = np.lexsort([-sharpness, verdict != INHERITED, verdict != WORSE])
+        return {
+            **{name: Labels(found[name].tolist(), order) for name in ("column", "value")},
+            **{name: found[name][order] for name in _FIGURES},
+            "verdict": Labels(COMPARISONS, verdict[order]),
+            "n_dropped": found["n_dropped"][order],
+        }
 
 
 def bind_slicing(

@@ -44,7 +44,7 @@ def find_ranges(source: Source, query: Query, rows: Selection, bins: int) -> lis
         return [None] * len(query.names["over"])
     source.require_repeatable(f"To find the ranges of {ordered[0]!r}, slices")
     histograms = rows.reduce(partial(_histograms, query), _merged)
-    return [own.ranges(bins) if own else None for own in histograms]
+    return [own.ranges(bins, query.min_n) if own else None for own in histograms]
 
 
 @dataclass(slots=True)

@@ -1,82 +1,102 @@
-"""Set each slice's errors against those of all other rows.
+"""Set each slice's errors against those of the other rows of its *family*.
 
-The other rows' sums are all rows' less the slice's own. That would cancel for a slice with most of
-the error or weight, so for such a slice they are added up again without it.
+A family is all rows or, for a pair, the rows of one of its parents. The others' sums are the
+family's less the slice's own. That would cancel for a slice with most of the error or weight, so
+for such a slice they are added up again without it.
 """
+
+from collections.abc import Sequence
 
 import numpy as np
 
-from r2frame._engine import Array, Number, Sums, rounded, select
-from r2frame._query.state import State
-from r2frame._statistics.ratios import ERROR, PRODUCTS, WEIGHT, Ratio, Sample, samples
+from r2frame._engine import Array, Number, Segments, Sum, Sums, merge, rounded, select
+from r2frame._statistics.excess import NORMAL_SPREAD
+from r2frame._statistics.ratios import ERROR, Ratio
+from r2frame._statistics.samples import WEIGHT, Sample, row_products
+from r2frame._statistics.units import Units
 
 
-def _others(values: Number, counted: Array) -> Number:
-    values = select(counted, values, 0.0)
-    return values.sum(keepdims=True) - values
+class _Families:
+    """The slices that agree in the keys at some places."""
 
+    def __init__(self, units: Units, places: Sequence[int]) -> None:
+        self._units, self._sums = units, units.state.sums
+        members = units.state.arrange(places)[1]
+        self._count, self._family = len(members), members.group_of_item()
+        rows = units.scores.n
+        self._other_rows = np.bincount(self._family, rows)[self._family] - rows
+        self.most_df: Array | float = np.inf
 
-def _rest_by_row(sums: Sums, counted: Array) -> Sample:
-    error, weight, *products = (_others(sums[each], counted) for each in (ERROR, WEIGHT, *PRODUCTS))
-    return Sample.of_rows(error, weight, sums.n.sum() - sums.n, *products)
+    def _totals(self, counted: Array) -> Sums:
+        """For each slice, the sums of its family's counted slices."""
+        members = Segments.of_groups(np.where(counted, self._family, self._count), self._count)
+        return merge([self._sums], members).take(self._family)
 
-
-class _Clusters:
-    """A slice and the other rows can share clusters. A *cell* is a slice's rows in one."""
-
-    def __init__(self, cells: State, group: Array, own: Sample) -> None:
-        self._cells, self._slice, self._own = cells.sums, group, own
-        self._cluster = cells.parents([len(cells.keys) - 1])
-        rows = cells.sums.n
-        sizes = np.bincount(self._cluster, rows)
-        self.count = np.count_nonzero(sizes)
-        self._in_rest = self.count - self._by_slice((rows > 0) & (rows == sizes[self._cluster]))
-
-    def _by_slice(self, values: Array) -> Array:
-        return np.bincount(self._slice, values, len(self._own.count))
-
-    def _shares(self, values: Number, counted: Array, rest: Number) -> tuple[Array, Array, Array]:
-        """As shares of the counted slices: each cluster, that less each cell, and the rest."""
-        values = select(counted[self._slice], values, 0.0)
-        total = values.sum(keepdims=True)
-        total = select(total == 0, 1.0, total)
-        cells = rounded(values / total)
-        clusters = np.bincount(self._cluster, cells)
-        return clusters, clusters[self._cluster] - cells, rounded(rest / total)
+    def _others(self, totals: Sums, counted: Array, amount: Sum) -> Number:
+        return totals[amount] - select(counted, self._sums[amount], 0.0)
 
     def rest(self, counted: Array) -> tuple[Sample, Array]:
         """The other rows among the counted slices, and `Ratio`'s `shared`."""
-        own, cells, at = self._own, self._cells, self._slice
-        error, weight = _others(own.error, counted), _others(own.weight, counted)
-        e = self._shares(cells[ERROR], counted, error)
-        w = self._shares(cells.weight, counted, weight)
+        totals = self._totals(counted)
+        error, weight, *products = (
+            self._others(totals, counted, amount)
+            for amount in (ERROR, WEIGHT, *row_products(ERROR))
+        )
+        return Sample.of_rows(error, weight, self._other_rows, *products), np.zeros(len(counted))
+
+
+class _ClusteredFamilies(_Families):
+    """A slice and the other rows can share clusters. A *cell* is a slice's rows in one."""
+
+    def __init__(self, units: Units, places: Sequence[int]) -> None:
+        super().__init__(units, places)
+        cells = units.cells
+        members = cells.arrange([*places, len(cells.keys) - 1])[1]
+        self._cluster = members.group_of_item()
+        self._family_of_cluster = units.of_cells(self._family)[members.firsts()]
+        rows = cells.sums.n
+        sizes = np.bincount(self._cluster, rows)
+        clusters = self._over_clusters(sizes > 0)
+        fills_its_cluster = (rows > 0) & (rows == sizes[self._cluster])
+        self._other_clusters = clusters - units.over_cells(fills_its_cluster)
+        self.most_df = clusters - 1
+
+    def _over_clusters(self, values: Array) -> Array:
+        """For each slice, the sum over its family's clusters."""
+        return np.bincount(self._family_of_cluster, values, self._count)[self._family]
+
+    def _shares(self, totals: Sums, counted: Array, amount: Sum) -> tuple[Array, Array, Array]:
+        """As shares of the counted slices: each cluster, that less each cell, and the rest."""
+        units, total = self._units, select(totals[amount] == 0, 1.0, totals[amount])
+        cells = np.where(units.of_cells(counted), units.cell_shares(amount, total), 0.0)
+        clusters = np.bincount(self._cluster, cells)
+        rest = rounded(self._others(totals, counted, amount) / total)
+        return clusters, clusters[self._cluster] - cells, rest
+
+    def rest(self, counted: Array) -> tuple[Sample, Array]:
+        units, totals = self._units, self._totals(counted)
+        e, w = (self._shares(totals, counted, amount) for amount in (ERROR, WEIGHT))
         products = []
         for (a, a_left, a_rest), (b, b_left, b_rest) in ((e, e), (e, w), (w, w)):
-            taken = self._by_slice((a * b)[self._cluster] - a_left * b_left)
-            products.append((a @ b - taken) / (a_rest * b_rest))
-        moves = rounded(cells[ERROR] / own.error[at]) - rounded(cells.weight / own.weight[at])
-        shared = self._by_slice(moves * (e[1] / e[2][at] - w[1] / w[2][at]))
-        return Sample(error, weight, self._in_rest, *products), shared
+            taken = units.over_cells((a * b)[self._cluster] - a_left * b_left)
+            products.append((self._over_clusters(a * b) - taken) / (a_rest * b_rest))
+        own_e, own_w = (units.cell_shares(each, self._sums[each]) for each in (ERROR, WEIGHT))
+        rest_e, rest_w = (left / units.of_cells(rest) for _, left, rest in (e, w))
+        shared = units.over_cells((own_e - own_w) * (rest_e - rest_w))
+        error, weight = (self._others(totals, counted, amount) for amount in (ERROR, WEIGHT))
+        return Sample(error, weight, self._other_rows, self._other_clusters, *products), shared
 
 
-def against_the_rest(cells: State, clustered: bool) -> tuple[State, Sample, Sample, Ratio]:
-    """The slices of one column or pair, their errors, the other rows', and the ratio."""
-    slices, own, group = samples(cells, clustered)
-    clusters = None if group is None else _Clusters(cells, group, own)
-
-    def rest_among(counted: Array) -> tuple[Sample, Array]:
-        if clusters:
-            return clusters.rest(counted)
-        return _rest_by_row(slices.sums, counted), np.zeros(len(slices))
-
-    rest, shared = rest_among(np.ones(len(slices), np.bool_))
-    for large in np.flatnonzero((own.error > rest.error) | (own.weight > rest.weight)).tolist():
-        again, its_shared = rest_among(np.arange(len(slices)) != large)
-        rest.put(large, again)
-        shared[large] = its_shared[large]
+def against_the_rest(units: Units, own: Sample, within: Sequence[int]) -> tuple[Sample, Ratio]:
+    """The errors of the other rows that share the keys `within`, and each slice's over those."""
+    families = (_ClusteredFamilies if units.clustered else _Families)(units, within)
+    rest, shared = families.rest(np.ones(len(units.state), np.bool_))
+    # Each test holds for at most one slice of a family.
+    for large in (own.error > 2 * rest.error, own.weight > 2 * rest.weight):
+        if large.any():
+            again, shared_again = families.rest(~large)
+            rest, shared = again.where(large, rest), np.where(large, shared_again, shared)
     # Where errors are bounded, a slice that draws large ones by chance also looks too steady. So
     # its units are taken to vary as much as the others' do, or as normal errors would if less.
-    ratio = Ratio(own, rest, shared, np.fmin(rest.variance * rest.count, 2) / own.count)
-    if clusters:
-        ratio.df = np.minimum(ratio.df, clusters.count - 1)
-    return slices, own, rest, ratio
+    least = np.fmin(rest.variance * rest.count, NORMAL_SPREAD) / own.count
+    return rest, Ratio(own, rest, shared, least, families.most_df)

@@ -2,15 +2,18 @@
 
 from collections.abc import Collection, Hashable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from r2frame._engine import Array, Column, Grouping, Layout, Precision, to_floats
 from r2frame._query.arguments import LABELS
+from r2frame._query.keys import Keys
 from r2frame._query.query import KEYS, Query
 from r2frame._query.source import NEEDS_ROWS, Batch, Selection, Source
 from r2frame._query.state import State
+from r2frame._verbs.tally.consistency import refuse_contradictions
 from r2frame._verbs.tally.format import (
     HEADER,
     ONE,
@@ -81,6 +84,8 @@ class TallyQuery(Query):
         columns = {name: self._column(batch, name) for name, _ in fields if held}
         grouping = Grouping(self.keys(batch), len(batch["y"][0]))
         sums = merged(layout, fields, columns, exponents, grouping, precision)
+        if held:
+            refuse_contradictions(partial(self._column, batch), slots, exponents)
         return State(grouping.keys, sums, np.zeros(1, np.int64))
 
 
@@ -94,6 +99,9 @@ class TallySource(Source):
 
     def group_keys(self) -> list[Any] | None:
         return self._source.group_keys()
+
+    def group_order(self, keys: Keys) -> Keys | None:
+        return self._source.group_order(keys)
 
     def can_select_several(self, selector: Any) -> bool:
         return self._source.can_select_several(selector)

@@ -10,7 +10,7 @@ from r2frame._query.binding import bind
 from r2frame._query.query import Inputs, Query
 from r2frame._query.source import Labels, Source, Table
 from r2frame._query.state import State
-from r2frame._query.tables import keyed
+from r2frame._query.tables import in_order, keyed
 from r2frame._statistics.scores import score_layout
 from r2frame._verbs.tally.format import (
     COUNTS,
@@ -68,7 +68,8 @@ def _table(query: Query, state: State) -> Table:
     codes[list(exponents)] = np.arange(len(exponents)) + 1
     headers = list(map(partial(header, contents(query)), [{}, *exponents.values()]))
     ordered = {name: columns[name] for name in names.names()}
-    return keyed(state.keys, {HEADER: Labels(headers, codes), **ordered})
+    stored = {HEADER: Labels(headers, codes), **ordered}
+    return keyed(*in_order(state.keys, stored, query.places(state.keys)))
 
 
 def tally(source: Source, y: Any, **arguments: Any) -> Any:
