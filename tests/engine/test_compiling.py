@@ -3,6 +3,7 @@
 import logging
 import os
 import re
+from pathlib import Path
 
 import llvmlite.binding as llvm
 import numpy as np
@@ -41,6 +42,8 @@ def tour():
         frame.r2.score("dense", "a", by="sparse")["r2"],
         frame.r2.score("y", "a", by="unique", baseline=0)["r2"],
         frame.r2.score("huge", "a", by="dense")["r2"],
+        frame.r2.score(pl.col("y").cast(pl.Decimal(9, 2)), "a", by="dense")["r2"],
+        frame.r2.slices("y", "a", over=pl.col("b").cast(pl.Float32))["r2"],
         frame.r2.rolling("y", "a", window=5, by="dense"),
         frame.r2.fit("y", ["a", "near"], by="dense").predict(frame),
         frame.r2.fit("y", [*"abcdefghi", "text"], errors="robust").coefficients()["se"],
@@ -56,6 +59,21 @@ def uncached():
     compiler._compile.cache_clear()
 
 
+@pytest.fixture(scope="module")
+def signatures():
+    """Each kernel that the tour compiles, with each of its signatures."""
+    written, write = [], compiler.write
+    compiler._compile.cache_clear()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(compiler, "write", lambda *kernel: written.append(kernel) or write(*kernel))
+        tour()
+    sources = "".join(path.read_text() for path in Path(r2frame.__path__[0]).rglob("*.py"))
+    kernels = re.findall(r"@(?:interpreter_)?kernel\ndef (\w+)", sources)
+    assert {function.__name__ for function, _ in written} == set(kernels)
+    return written
+
+
+@pytest.mark.slow
 @pytest.mark.usefixtures("uncached")
 def test_a_generic_cpu_gives_the_same_results(monkeypatch):
     expected, triple = tour(), compiler.target()[0]
@@ -64,24 +82,33 @@ def test_a_generic_cpu_gives_the_same_results(monkeypatch):
     np.testing.assert_allclose(tour(), expected, rtol=1e-9, atol=1e-9)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("uncached")
-def test_kernels_compile_for_other_machines_and_call_no_library(monkeypatch):
-    written, write = [], compiler.write
-    with monkeypatch.context() as patch:
-        patch.setattr(compiler, "write", lambda *own: written.append(own) or write(*own))
-        tour()
-    assert len({function for function, _ in written}) >= 12
+@pytest.mark.parametrize(
+    "triple", ["arm64-apple-darwin", "aarch64-unknown-linux-gnu", "x86_64-pc-windows-msvc"]
+)
+def test_kernels_compile_for_other_machines_and_call_no_library(monkeypatch, signatures, triple):
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
-    for triple in ("arm64-apple-darwin", "aarch64-unknown-linux-gnu", "x86_64-pc-windows-msvc"):
-        monkeypatch.setattr(compiler, "target", lambda triple=triple: (triple, "generic", ""))
-        machine = llvm.Target.from_triple(triple).create_target_machine(opt=1, codemodel="small")
-        for function, signature in dict(written).items():
-            module = llvm.parse_assembly(write(function, signature))
-            module.triple, module.data_layout = triple, str(machine.target_data)
-            module.verify()
-            calls = re.findall(r"\t(?:bl|callq)\t(\w+)", machine.emit_assembly(module))
-            assert set(calls) <= {"__chkstk"}
+    monkeypatch.setattr(compiler, "target", lambda: (triple, "generic", ""))
+    machine, _ = compiler._toolchain(triple, "generic", "")
+    # The same passes and code model, but as text, in which other machines' symbols can be read.
+    monkeypatch.setattr(machine, "emit_object", machine.emit_assembly)
+    for function, signature in signatures:
+        assembly = compiler._object_code(function.__name__, compiler.write(function, signature))
+        instructions = "\n".join(re.findall(r"(?m)^\t[a-z].*", assembly))
+        symbols = set(re.findall(r"(?:\tbl\t|\tcallq\t|\$|:abs_g0\w*:)([\w@]+)", instructions))
+        symbols |= set(re.findall(r"(\w+)@GOTPAGE", instructions))
+        foreign = {name.lstrip("_") for name in symbols if f"\n{name}:" not in assembly}
+        allowed = {"chkstk", "PyUnicode_AsUTF8AndSize", "PyErr_Clear"}
+        assert {name for name in foreign if not name.isdecimal()} <= allowed, function.__name__
+        assert ("PyErr_Clear" in foreign) == ("PyErr_Clear" in assembly)
+
+
+def test_kernels_have_no_typed_pointers(signatures):
+    """llvmlite is to remove them."""
+    for function, signature in signatures:
+        assert not re.search(r"[\w>\])]\*[ ,]", compiler.write(function, signature))
 
 
 @pytest.mark.usefixtures("uncached")

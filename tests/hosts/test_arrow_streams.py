@@ -165,3 +165,12 @@ def test_wide_batches_are_not_piled_up():
 
     assert R2(reader(batches(), wide.schema)).score("y", "p") == 1
     assert max(held) - held[0] < 20 * wide.nbytes
+
+
+def test_a_relation_s_columns_whose_names_clash():
+    rows = "(VALUES (1, 10, 1, 10), (3, 30, 2, 30)) rows(a, b, c, d)"
+    relation = duckdb.sql(f'SELECT a AS y, b AS "Y", c AS p, d AS p, d AS q FROM {rows}')
+    assert R2(relation).score("Y", "q") == 1
+    assert R2(relation).score("y", "q") == 1 - (9**2 + 27**2) / 2
+    with pytest.raises(ColumnError, match="'p'"):
+        R2(relation).score("y", "p")

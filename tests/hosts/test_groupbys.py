@@ -136,7 +136,8 @@ def test_pandas_results_line_up_with_its_own(keys, options, rows):
     frame = unsorted(rows)
     for observed in (True, False):
         groupby = frame.groupby(keys(), sort=False, observed=observed, **options)
-        means = groupby.agg(mean=("y", "mean"))["mean"].dropna()
+        indexed = options | {"as_index": True}  # pandas 2 cannot aggregate them all otherwise
+        means = frame.groupby(keys(), sort=False, observed=observed, **indexed)["y"].mean().dropna()
         np.testing.assert_allclose(groupby.r2.report("y", "p")["mean_y"], means)
 
 
@@ -201,3 +202,25 @@ def test_tallies_plots_and_printing_keep_the_order():
     assert [label.get_text() for label in axes.get_yticklabels()] == ["b", "a"]
     text = repr(groupby.r2.fit("y", "p"))
     assert text.index("\nb ") < text.index("\na ")
+
+
+@pytest.mark.parametrize(
+    "key",
+    [
+        lambda frame: frame.k.shift(2, freq="D"),
+        lambda frame: frame.k.loc["2024-01-06":],
+        lambda frame: frame.j.rename("k"),
+        lambda frame: frame.k[::-1].set_axis(frame.index),
+        lambda frame: frame.k,
+    ],
+    ids=["shifted", "sliced", "renamed", "reversed", "itself"],
+)
+def test_a_key_that_shares_a_column_s_name_and_memory(key):
+    day = np.arange(30)
+    keys = np.column_stack([day // 10, day % 3])
+    frame = pd.DataFrame(keys, pd.date_range("2024", periods=30), ["k", "j"]).assign(y=day**2)
+    for given in (key(frame), [key(frame), "j"]):
+        groupby = frame.groupby(given)
+        found = groupby.r2.report("y", "j")
+        assert found["n"].tolist() == groupby.size().tolist()
+        np.testing.assert_allclose(found["mean_y"], groupby["y"].mean())

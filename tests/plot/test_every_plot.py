@@ -113,3 +113,15 @@ assert "matplotlib.pyplot" not in sys.modules
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert "pip install matplotlib" in done.stdout
+
+
+@pytest.mark.parametrize("draw", ["segments", "compare", "slices", "drift"], indirect=True)
+def test_axes_that_share_the_names_show_them_as_text_too(draw):
+    frame = pl.DataFrame(DATA).with_columns(pl.col("g") + "$5_$10")
+    figure = Figure()
+    ours = figure.subplots(2, draw.panels, sharex="col", sharey="col", squeeze=False)[0]
+    draw(frame, ax=list(ours))
+    figure.draw_without_rendering()
+    texts = [text for text in figure.findobj(Text) if "a$5_$10" in text.get_text()]
+    assert texts
+    assert not any(text.get_parse_math() for text in texts)

@@ -52,8 +52,14 @@ def scale(axes: Axes, values: Array, ends: Array, name: str, along: str = "x") -
         (axes.axvline if along == "x" else axes.axhline)(0, color=DARK, linewidth=0.8, zorder=1)
 
 
+def name_ticks(axes: Axes, along: str, places: Array, names: Sequence[str]) -> None:
+    """Axes that share this axis show the same names, and must not read them as math either."""
+    for sharing in getattr(axes, f"get_shared_{along}_axes")().get_siblings(axes):
+        getattr(sharing, f"set_{along}ticks")(places, names, parse_math=False, fontsize=9)
+
+
 def name_rows(axes: Axes, rows: int, named: Array, names: Sequence[str]) -> None:
-    axes.set_yticks(named, names, parse_math=False, fontsize=9)
+    name_ticks(axes, "y", named, names)
     axes.set_ylim(max(rows, 1) - 0.4, -0.6)
 
 

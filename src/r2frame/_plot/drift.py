@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from r2frame._engine import Array
-from r2frame._plot.axis import bounded, scale, tidy
+from r2frame._plot.axis import bounded, name_ticks, scale, tidy
 from r2frame._plot.canvas import COLOURS, GREY, Canvas, group_labels, key_names, label
 from r2frame._query.keys import Keys
 from r2frame._query.source import Source
@@ -57,7 +57,7 @@ def _name_periods(axes: Axes, periods: Keys, count: int) -> None:
     names = [label(name, 20) for name in periods.texts()[0]]
     letters = 11 * axes.bbox.width / axes.figure.dpi
     step = max(int(np.ceil(count * (max(map(len, names), default=0) + 2) / letters)), 1)
-    axes.set_xticks(np.arange(0, count, step), names[::step], parse_math=False, fontsize=9)
+    name_ticks(axes, "x", np.arange(0, count, step), names[::step])
     axes.set_xlim(-0.5 - count / 50, max(count, 1) - 0.5 + count / 50)
 
 

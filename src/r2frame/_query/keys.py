@@ -10,6 +10,16 @@ import numpy as np
 from r2frame._engine import Array, Column, Grouping, Segments, sort_rows
 from r2frame._query.source import Host, Series
 from r2frame._query.text import MISSING, as_text
+from r2frame._query.times import beyond_python, is_time
+
+
+def as_python(host: Host, series: Series) -> list[Any]:
+    """A series' values, with text for the times that Python cannot hold."""
+    texts = beyond_python(host.to_arrow(series)) if is_time(host.arrow_type(series)) else {}
+    if not texts:
+        return host.to_list(series)
+    others = iter(host.to_list(host.take(series, np.delete(np.arange(len(series)), list(texts)))))
+    return [texts[row] if row in texts else next(others) for row in range(len(series))]
 
 
 @dataclass(slots=True)
@@ -68,7 +78,7 @@ class Keys:
         return missing
 
     def to_lists(self) -> list[list[Any]]:
-        return list(map(self.host.to_list, self.series))
+        return [as_python(self.host, series) for series in self.series]
 
     def texts(self) -> list[list[str]]:
         """Each column's values as text."""

@@ -1,38 +1,43 @@
 """Copy Python strings into Arrow's layout, several times faster than Arrow or pandas do."""
 
-import ctypes
-
 import numpy as np
 import pyarrow as pa
 
 from r2frame._engine.data.reading import least
-from r2frame._engine.jit import Array, Buffer, Value, each, finish, interpreter_kernel, when
+from r2frame._engine.jit import (
+    Array,
+    Buffer,
+    Value,
+    Variable,
+    each,
+    finish,
+    interpreter_kernel,
+    when,
+)
 from r2frame._engine.jit.memory import call
 
 _CHUNK = 1 << 20
 _AHEAD = 16
-_FUNCTIONS = (ctypes.pythonapi.PyUnicode_AsUTF8AndSize, ctypes.pythonapi.PyErr_Clear)
-_TO_UTF8, _CLEAR_ERROR = (ctypes.cast(function, ctypes.c_void_p).value for function in _FUNCTIONS)
 
 
 @interpreter_kernel
-def _copy(
-    objects: Buffer, to_utf8: Value, clear_error: Value, ends: Buffer, is_text: Buffer, text: Buffer
-) -> Value:
+def _copy(objects: Buffer, ends: Buffer, is_text: Buffer, text: Buffer) -> Value:
     """Copy strings until `text` is full. Returns the number of rows done."""
     ends[0], size = 0, Buffer.local(1, np.int64)
     for row in each(0, objects.size):
         Buffer.at(objects[least(row + _AHEAD, objects.size - 1)], 0, np.uint8).prefetch(16)
-        source, start = call(to_utf8, objects[row], size.address), ends[row]
-        is_text[row] = (source != 0).to_int()
-        with when(source == 0, likely=False):
-            call(clear_error)
+        source, start = Variable(0), ends[row]
+        with when(objects[row] != 0, likely=True):  # numpy reads a null pointer as None
+            source.value = call("PyUnicode_AsUTF8AndSize", objects[row], size.address)
+        is_text[row] = (source.value != 0).to_int()
+        with when(source.value == 0, likely=False):
+            call("PyErr_Clear")
             size[0] = 0
         length = size[0]
         with when(start + length + 8 > text.size, likely=False):
             finish(row)
         # Python aligns text and rounds its allocations up, so the last word can be read whole.
-        words = Buffer.at(source, (length + 7) & -8, np.int64)
+        words = Buffer.at(source.value, (length + 7) & -8, np.int64)
         for at in each(0, words.size):
             text.after(start).view(np.int64)[at] = words[at]
         ends[row + 1] = start + length
@@ -46,7 +51,7 @@ def copy_strings(objects: Array) -> tuple[pa.ChunkedArray, Array]:
         some = objects[start : start + _CHUNK]
         ends, is_text = np.empty(len(some) + 1, np.int32), np.empty(len(some), np.bool_)
         text = np.empty(room, np.uint8)
-        rows = _copy(some, _TO_UTF8, _CLEAR_ERROR, ends, is_text, text)
+        rows = _copy(some, ends, is_text, text)
         room *= 1 if rows else 2  # one string did not fit
         valid = np.packbits(is_text[:rows], bitorder="little")
         buffers = [pa.py_buffer(part) for part in (valid, ends, text)]

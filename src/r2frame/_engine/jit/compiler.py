@@ -9,7 +9,6 @@ from collections.abc import Callable
 from functools import cache, lru_cache, partial
 from typing import Any
 
-import llvmlite
 import llvmlite.binding as llvm
 import numpy as np
 from llvmlite import ir
@@ -33,8 +32,15 @@ if hasattr(os, "register_at_fork"):  # a child must not inherit a compilation th
 @cache
 def target() -> tuple[str, str, str]:
     """This machine's triple, CPU and features."""
-    if tuple(map(int, llvmlite.__version__.split(".")[:2])) < (0, 45):
-        llvm.initialize()
+    try:
+        llvm.check_jit_execution()
+    except OSError as error:
+        raise OSError(
+            error.errno,
+            "r2frame compiles its loops as it runs, and this process may not make memory "
+            "executable. Allow that: under systemd, set MemoryDenyWriteExecute=no; under SELinux, "
+            "allow execmem.",
+        ) from None
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     features = llvm.get_host_cpu_features().flatten()
@@ -45,7 +51,8 @@ def write(function: Callable[..., Any], signature: tuple[Any, ...]) -> str:
     """Run a kernel on symbolic arguments, which it reads from one array, and return its IR."""
     triple, _, features = target()
     body = ir.Function(ir.Module(), ir.FunctionType(INT, [INT]), "kernel")
-    body.attributes.add("nounwind")
+    # Without the second, which llvmlite does not list, loops would become calls of memset.
+    set.update(body.attributes, ["nounwind", '"no-builtins"'])
     entry, code = body.append_basic_block(), ir.IRBuilder(body.append_basic_block())
     ir.IRBuilder(entry).branch(code.block)
     writing.code, writing.checked = code, False

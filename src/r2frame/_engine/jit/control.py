@@ -4,14 +4,14 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
-from r2frame._engine.jit.values import Value, writing
+from r2frame._engine.jit.values import POINTER, Value, writing
 
 
 def stack_slot(kind: Any) -> Any:
     code = writing.code
     with code.goto_block(code.function.entry_basic_block):
         slot = code.alloca(kind)
-    slot.align = 32  # a vector
+    slot.type, slot.align = POINTER, 32  # as a vector needs
     return slot
 
 
@@ -19,12 +19,13 @@ class Variable:
     """A value that changes from one turn of a loop to the next."""
 
     def __init__(self, first: Any) -> None:
-        self._slot = stack_slot(Value.of(first).ir.type)
+        self._type = Value.of(first).ir.type
+        self._slot = stack_slot(self._type)
         self.value = first
 
     @property
     def value(self) -> Any:
-        return Value(writing.code.load(self._slot))
+        return Value(writing.code.load(self._slot, typ=self._type))
 
     @value.setter
     def value(self, new: Any) -> None:

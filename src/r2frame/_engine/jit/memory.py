@@ -1,19 +1,21 @@
 """Memory as a kernel sees it. In the checking mode, every load and store tests its bounds."""
 
+import ctypes
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
+from llvmlite.binding import add_symbol
 
 from r2frame._engine.jit.control import finish, stack_slot, when
-from r2frame._engine.jit.values import FLOAT, INT, Value, intrinsic, shaped, writing
+from r2frame._engine.jit.values import FLOAT, INT, POINTER, Value, declared_call, shaped, writing
 
 OUT_OF_BOUNDS = -(2**63)
 """What a kernel returns in place of touching memory that is not its own."""
 CACHED_BYTES = 1 << 19
 """Tables beyond this size are fetched ahead of their use."""
-_POINTER = ir.IntType(8).as_pointer()
+_BYTE = ir.IntType(8)
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,7 +30,7 @@ class Buffer:
 
     @staticmethod
     def at(address: Value, n_bytes: Any, dtype: Any) -> "Buffer":
-        pointer = writing.code.inttoptr(address.ir, _POINTER)
+        pointer = writing.code.inttoptr(address.ir, POINTER)
         return Buffer(pointer, np.dtype(dtype), address, address + n_bytes)
 
     @staticmethod
@@ -37,13 +39,14 @@ class Buffer:
         n_bytes, code = size * np.dtype(dtype).itemsize, writing.code
         slot = stack_slot(ir.ArrayType(INT, -(-n_bytes // 8)))
         address = Value(code.ptrtoint(slot, INT)) if writing.checked else Value(0)
-        return Buffer(code.bitcast(slot, _POINTER), np.dtype(dtype), address, address + n_bytes)
+        return Buffer(slot, np.dtype(dtype), address, address + n_bytes)
 
     @staticmethod
     def constant(content: bytes) -> "Buffer":
-        module, kind = writing.code.module, ir.ArrayType(ir.IntType(8), len(content))
+        module, kind = writing.code.module, ir.ArrayType(_BYTE, len(content))
         stored = ir.GlobalVariable(module, kind, module.get_unique_name("constant"))
         stored.initializer, stored.global_constant = kind(bytearray(content)), True
+        stored.type = POINTER
         return Buffer.at(Value(writing.code.ptrtoint(stored, INT)), len(content), np.uint8)
 
     @property
@@ -60,7 +63,8 @@ class Buffer:
 
     def after(self, index: Any) -> "Buffer":
         offset = Value.of(index * self.dtype.itemsize)
-        return replace(self, pointer=writing.code.gep(self.pointer, [offset.ir]))
+        pointer = writing.code.gep(self.pointer, [offset.ir], source_etype=_BYTE)
+        return Buffer(pointer, self.dtype, self.low, self.high)
 
     def _item(self) -> Any:
         if self.dtype.kind == "f":
@@ -73,10 +77,11 @@ class Buffer:
             end = place.address + lanes * self.dtype.itemsize
             with when((place.address < self.low) | (end > self.high)):
                 finish(OUT_OF_BOUNDS)
-        return writing.code.bitcast(place.pointer, shaped(self._item(), lanes).as_pointer())
+        return place.pointer
 
     def load(self, index: Any, lanes: int = 1) -> Any:
-        value, kind = Value(writing.code.load(self._place(index, lanes), align=1)), self.dtype.kind
+        place, kind = self._place(index, lanes), self.dtype.kind
+        value = Value(writing.code.load(place, align=1, typ=shaped(self._item(), lanes)))
         if self.dtype.itemsize == 8:
             return value
         if kind == "f":
@@ -95,11 +100,10 @@ class Buffer:
     def prefetch(self, index: Any) -> None:
         """Only a hint, so any index is safe."""
         options = [ir.IntType(32)(option) for option in (0, 3, 1)]
-        intrinsic("prefetch.p0i8", ir.VoidType(), [self.after(index).pointer, *options])
+        declared_call("llvm.prefetch.p0", ir.VoidType(), [self.after(index).pointer, *options])
 
 
-def call(address: Value, *arguments: Value) -> Value:
-    """Call a C function whose arguments and result are integers or pointers."""
-    kind = ir.FunctionType(INT, [INT] * len(arguments)).as_pointer()
-    function = writing.code.inttoptr(address.ir, kind)
-    return Value(writing.code.call(function, [argument.ir for argument in arguments]))
+def call(name: str, *arguments: Value) -> Value:
+    """Call one of Python's C functions whose arguments and result are integers or pointers."""
+    add_symbol(name, ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p).value)
+    return Value(declared_call(name, INT, [argument.ir for argument in arguments]))

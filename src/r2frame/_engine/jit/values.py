@@ -10,7 +10,7 @@ from llvmlite import ir
 LANES = 4
 """The numbers in a vector."""
 INT, FLOAT, BOOL = ir.IntType(64), ir.DoubleType(), ir.IntType(1)
-_LANE = ir.IntType(32)
+POINTER, _LANE = ir.PointerType(), ir.IntType(32)
 
 writing: Any = SimpleNamespace(code=None, checked=False, has_fma=False)
 """The kernel that is being written. The compiler's lock lets there be only one."""
@@ -146,16 +146,17 @@ class Value:
     def _intrinsic(self, name: str, *others: "Value") -> "Value":
         arguments = _alike(self, *others)
         kind, lanes = arguments[0].type, Value(arguments[0]).lanes
-        suffix = f"v{lanes}" * (lanes > 1) + ("f64" if self.is_float else "i64")
-        return Value(intrinsic(f"{name}.{suffix}", kind, arguments))
+        item = "f64" if self.is_float else "i64"
+        suffix = f"v{lanes}{item}" if lanes > 1 else item
+        return Value(declared_call(f"llvm.{name}.{suffix}", kind, arguments))
 
 
 def shaped(item: Any, lanes: int) -> Any:
     return ir.VectorType(item, lanes) if lanes > 1 else item
 
 
-def intrinsic(name: str, result: Any, arguments: Sequence[Any]) -> Any:
-    module, name = writing.code.module, f"llvm.{name}"
+def declared_call(name: str, result: Any, arguments: Sequence[Any]) -> Any:
+    module = writing.code.module
     if name not in module.globals:
         ir.Function(module, ir.FunctionType(result, [a.type for a in arguments]), name)
     return writing.code.call(module.globals[name], arguments)

@@ -25,8 +25,9 @@ _REMEDIES = {
 
 
 def _arrow_type(array: Array) -> pa.DataType:
-    try:
-        return pa.array(array[:100], from_pandas=True).type
+    head = array[:100]
+    try:  # Arrow would follow a null pointer among objects
+        return pa.array(head.tolist() if head.dtype == object else head, from_pandas=True).type
     except pa.ArrowException:
         return pa.null()
 

@@ -30,6 +30,16 @@ def without_views(values: pa.ChunkedArray) -> pa.ChunkedArray:
     return values.cast(pa.large_binary()) if values.type == pa.binary_view() else values
 
 
+def _runs_repeated(chunk: pa.RunEndEncodedArray) -> pa.Array:
+    """Arrow decodes runs of integers, but not those of every type."""
+    numbered = pa.RunEndEncodedArray.from_arrays(
+        chunk.run_ends, to_arrow(np.arange(len(chunk.values)))
+    )
+    runs = pc.run_end_decode(numbered.slice(chunk.offset, len(chunk)))
+    taken = take(pa.chunked_array([chunk.values]), to_numpy(pa.chunked_array([runs])))
+    return taken.combine_chunks()
+
+
 def decoded(values: pa.ChunkedArray) -> pa.ChunkedArray:
     """Without the encodings that kernels do not read, except for dictionaries."""
     kind = values.type
@@ -37,8 +47,16 @@ def decoded(values: pa.ChunkedArray) -> pa.ChunkedArray:
         stored = pa.chunked_array([chunk.storage for chunk in values.chunks], kind.storage_type)
         return stored.cast(pa.bool_()) if kind == pa.bool8() else stored
     if pa.types.is_run_end_encoded(kind):
-        return pc.run_end_decode(values)
+        return decoded(pa.chunked_array(map(_runs_repeated, values.chunks), kind.value_type))
     return values.cast(pa.float32()) if pa.types.is_float16(kind) else values
+
+
+def _hashable(values: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Arrow hashes neither string views nor narrow decimals."""
+    kind = values.type
+    if pa.types.is_decimal(kind) and kind.bit_width < 128:
+        return values.cast(pa.decimal128(kind.precision, kind.scale))
+    return without_views(values)
 
 
 def merged_order(orders: Sequence[Array]) -> Array:
@@ -84,7 +102,7 @@ def ranks(values: pa.ChunkedArray) -> Array:
         ]
         places = {one: place for place, one in enumerate(sorted(set(lists)))}
         return np.fromiter(map(places.__getitem__, lists), np.int64, len(lists))
-    encoded = without_views(values).dictionary_encode(null_encoding="encode")
+    encoded = _hashable(values).dictionary_encode(null_encoding="encode")
     levels = encoded.chunks[-1].dictionary
     # Older Arrow ranks null with NaN.
     places = pc.add(pc.rank(levels, tiebreaker="dense"), levels.is_null().cast(pa.uint64()))
@@ -143,7 +161,7 @@ def _take_encoded(values: pa.ChunkedArray, rows: Array) -> pa.ChunkedArray:
     """One chunk, whose dictionary has each level once."""
     kind = values.type
     levels, indices = shared_levels(values)
-    plain = decoded(levels)
+    plain = _hashable(decoded(levels))
     if pa.types.is_nested(plain.type):  # such as pandas' intervals, which Arrow cannot hash
         plain = pa.chunked_array([to_arrow(ranks(plain))])
     firsts, present = to_numpy(pc.index_in(plain, plain), np.int32), ~is_missing(levels)

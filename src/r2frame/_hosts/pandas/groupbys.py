@@ -10,12 +10,18 @@ from r2frame._hosts.pandas.columns import as_series, find
 from r2frame._query.keys import Keys
 
 
-def _group_key(frame: pd.DataFrame, grouping: Any) -> Any:
+def _given_keys(groupby: Any) -> list[Any]:
+    return groupby.keys if isinstance(groupby.keys, list) else [groupby.keys]
+
+
+def _group_key(groupby: Any, frame: pd.DataFrame, grouping: Any) -> Any:
     """A selector for one key of a groupby, from what pandas made of it."""
     given, values = grouping._orig_grouper, grouping.grouping_vector
     if isinstance(given, pd.Grouper):
         return given
-    if grouping.in_axis:
+    # Of a Series, `in_axis` says only that it shares memory with the column of its name.
+    series_names = [key.name for key in _given_keys(groupby) if isinstance(key, pd.Series)]
+    if grouping.in_axis and grouping.name not in series_names:
         return grouping.name
     if given is None:
         return pd.Grouper(level=grouping.level) if grouping.name is None else grouping.name
@@ -44,21 +50,19 @@ def group_keys(groupby: Any, frame: pd.DataFrame) -> list[Any]:
     if groupby.keys is None:
         levels = groupby.level if isinstance(groupby.level, list | tuple) else [groupby.level]
         return [pd.Grouper(level=level) for level in levels]
-    return [_group_key(frame, grouping) for grouping in groupby._grouper.groupings]
+    return [_group_key(groupby, frame, grouping) for grouping in groupby._grouper.groupings]
 
 
 def group_order(groupby: Any, keys: Keys) -> Keys | None:
     """The groups in the order of its own aggregates, unless that is sorted."""
-    given = groupby.keys if isinstance(groupby.keys, list) else [groupby.keys]
-    groupers = [key for key in given if isinstance(key, pd.Grouper)]
+    groupers = [key for key in _given_keys(groupby) if isinstance(key, pd.Grouper)]
     if groupby.keys.sort if isinstance(groupby.keys, pd.Grouper) else groupby.sort:
         return None
     if not groupers and (groupby.observed or all(key.dtype != "category" for key in keys.series)):
         return keys.first_seen()
     # Here pandas has rules of its own, which differ between versions.
-    found = groupby.size()
-    if not groupby.as_index:
-        return Keys(keys.host, keys.names, [found.iloc[:, at] for at in range(len(keys))])
+    options = {"sort": groupby.sort, "observed": groupby.observed, "dropna": groupby.dropna}
+    found = groupby.obj.groupby(groupby._grouper, **options).size()  # with the keys as its index
     levels = [pd.Series(found.index.get_level_values(at)) for at in range(len(keys))]
     return Keys(keys.host, keys.names, levels)
 

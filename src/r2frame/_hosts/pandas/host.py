@@ -39,12 +39,20 @@ def _is_objects(series: Any) -> bool:
 
 
 def _arrow(series: Any) -> pa.ChunkedArray:
-    values = pa.array(series.array if not _is_objects(series) else series, from_pandas=True)
+    # An array of objects can hold null pointers, which numpy reads as None and Arrow follows.
+    items = series.tolist() if series.dtype == np.object_ else series.array
+    values = pa.array(items, from_pandas=True)
     return values if isinstance(values, pa.ChunkedArray) else pa.chunked_array([values])
 
 
 def _dense(series: Any) -> Any:
     return series.sparse.to_dense() if isinstance(series.dtype, pd.SparseDtype) else series
+
+
+def _from_arrow(values: pa.ChunkedArray, dtype: Any) -> Any:
+    """In the dtype that they came from, but for an Arrow encoding that they have lost."""
+    dtype = pd.ArrowDtype(values.type) if isinstance(dtype, pd.ArrowDtype) else dtype
+    return pd.Series(dtype.__from_arrow__(values), copy=False)
 
 
 def _shares_objects(objects: Array) -> bool:
@@ -158,14 +166,16 @@ class PandasHost(Host):
 
     def take(self, series: Any, rows: Array) -> Any:
         if isinstance(series.array, pd.arrays.ArrowExtensionArray):
-            taken = series.dtype.__from_arrow__(ARROW.take(_arrow(series), rows))
-            return pd.Series(taken, copy=False)
+            return _from_arrow(ARROW.take(_arrow(series), rows), series.dtype)
+        if isinstance(series.dtype, np.dtype) and not series.dtype.isnative:
+            # Few of pandas' own operations would accept the result.
+            return pd.Series(series.to_numpy()[rows].astype(series.dtype.newbyteorder("=")))
         return pd.Series(series.array.take(rows), dtype=series.dtype, copy=False)
 
     def with_missing(self, series: Any) -> Any:
         series = _dense(series)
         if isinstance(series.array, pd.arrays.ArrowExtensionArray):
-            return pd.Series(series.dtype.__from_arrow__(ARROW.with_missing(_arrow(series))))
+            return _from_arrow(ARROW.with_missing(_arrow(series)), series.dtype)
         if isinstance(series.dtype, np.dtype) and series.dtype.kind in "iub":
             series = pd.Series(pd.array(series.to_numpy()))  # floats would round large integers
         values = series.array.take(np.append(np.arange(len(series)), -1), allow_fill=True)

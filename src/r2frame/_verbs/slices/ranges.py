@@ -25,7 +25,7 @@ from r2frame._engine import (
     to_exact,
     to_floats,
 )
-from r2frame._query.keys import Keys
+from r2frame._query.keys import Keys, as_python
 from r2frame._query.source import Host, Series
 from r2frame._query.text import MISSING, as_text
 from r2frame._query.times import NANOSECONDS, SECOND
@@ -212,7 +212,8 @@ class Ranges:
     def _text(self, cut: float) -> str:
         if pa.types.is_temporal(self.kind):
             ticks = pa.scalar(int(cut), pa.int32() if self.kind.bit_width == 32 else pa.int64())
-            return as_text(ticks.cast(self.kind).as_py())
+            time = pa.chunked_array([pa.repeat(ticks.cast(self.kind), 1)])
+            return as_text(as_python(Host.arrow, time)[0])
         return str(int(cut)) if pa.types.is_integer(self.kind) else repr(cut).removesuffix(".0")
 
     def labels(self) -> list[str]:
