@@ -3,6 +3,7 @@
 import os
 import shutil
 import signal
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -92,3 +93,49 @@ def test_nothing_is_written_to_disk(tmp_path):
         **dict.fromkeys(["PYTHONPATH", "XDG_CACHE_HOME", "HOME", "TMPDIR"], str(tmp_path)),
     )
     assert set(tmp_path.rglob("*")) == before
+
+
+def test_when_the_system_refuses_a_thread():
+    """The pool queues the work all the same, and one of its threads takes it up later."""
+    run(
+        """
+        import gc, os, threading, weakref, numpy as np, pyarrow as pa, r2frame
+        from concurrent.futures import ThreadPoolExecutor
+        y, p = np.random.default_rng(0).random((2, 600_000))
+        verbs = r2frame.R2(pa.table({"y": y, "p": p, "g": np.arange(len(y)) % 50}))
+
+        def results(_=None):
+            rolling = verbs.rolling("y", "p", by="g", window=9, min_n=2).to_numpy()
+            return np.append(rolling[50:], verbs.report("y", "p", by="g")["r2"])
+
+        expected = results()
+        os.environ["R2FRAME_THREADS"] = "8"
+        with ThreadPoolExecutor(3) as callers:
+            list(callers.map(lambda _, ready=threading.Barrier(3): ready.wait(), range(3)))
+            threading.stack_size(1 << 48)
+            for found in callers.map(results, range(30)):
+                np.testing.assert_allclose(found, expected, 1e-9, 1e-9)
+        own = y.copy()
+        alive = weakref.ref(own)
+        assert r2frame.score(own, y) == 1
+        del own
+        gc.collect()
+        assert alive() is None
+        """,
+        R2FRAME_THREADS="2",
+    )
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs prctl")
+def test_without_executable_memory():
+    run(
+        """
+        import ctypes, errno, llvmlite.binding as llvm, pytest, r2frame
+        PR_SET_MDWE, REFUSE_EXEC_GAIN = 65, 1
+        if ctypes.CDLL(None).prctl(PR_SET_MDWE, REFUSE_EXEC_GAIN, 0, 0, 0):  # before Linux 6.3
+            llvm.ffi.lib.LLVMPY_TryAllocateExecutableMemory = lambda: errno.EACCES
+        for _ in range(2):
+            with pytest.raises(OSError, match="MemoryDenyWriteExecute"):
+                r2frame.score([1, 3], [1, 2])
+        """
+    )

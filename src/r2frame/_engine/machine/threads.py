@@ -2,13 +2,15 @@
 
 import math
 import os
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from threading import Condition
 from typing import Any, TypeVar
 
 Item = TypeVar("Item")
@@ -21,7 +23,7 @@ ROWS_PER_THREAD = 1 << 16
 _CGROUP = Path("/sys/fs/cgroup")
 
 _single: ContextVar[bool] = ContextVar("single", default=False)
-_cancelled: ContextVar[Sequence[bool]] = ContextVar("cancelled", default=())
+_cancelled: ContextVar[Sequence[BaseException]] = ContextVar("cancelled", default=())
 _pool: ThreadPoolExecutor
 
 
@@ -95,45 +97,83 @@ def split(size: int, cost: float = 1) -> list[Span]:
     return [Span(size * part // parts, size * (part + 1) // parts) for part in range(parts)]
 
 
+class _Job:
+    """Items that threads take one by one. The pool may start a helper late, or never."""
+
+    def __init__(self, task: Callable[[Any], Any], items: Sequence[Any]) -> None:
+        self._task: Any = task
+        self._waiting = deque(enumerate(items))
+        self._results: list[Any] = [None] * len(items)
+        self._errors: list[BaseException] = []
+        self._helpers, self._is_open, self._changed = 0, True, Condition()
+
+    def work(self) -> None:
+        cancelled, single = _cancelled.set(self._errors), _single.set(True)
+        try:
+            while not self._errors:
+                with self._changed:
+                    if not self._waiting:
+                        return
+                    at, item = self._waiting.popleft()
+                self._results[at] = self._task(item)
+        except BaseException as error:
+            self._errors.append(error)  # the others stop at their next morsel
+        finally:
+            _cancelled.reset(cancelled)
+            _single.reset(single)
+
+    def help(self) -> None:
+        with self._changed:
+            if not self._is_open:
+                return
+            self._helpers += 1
+        try:
+            self.work()
+        finally:
+            with self._changed:
+                self._helpers -= 1
+                self._changed.notify()
+
+    def close(self) -> list[Any]:
+        """Wait for the helpers that began. One that is still queued must keep no data alive."""
+        with self._changed:
+            self._is_open = False
+            while self._helpers:
+                try:
+                    self._changed.wait()
+                except BaseException as error:  # Ctrl-C
+                    self._errors.append(error)
+        results, self._results, self._task = self._results, [], None
+        self._waiting.clear()
+        try:
+            if self._errors:
+                raise self._errors[0]
+        finally:
+            self._errors.clear()  # a cycle through the traceback would keep the tasks' arrays
+        return results
+
+
+def _share_out(task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    job = _Job(task, items)
+    try:
+        # At exit, or at the system's limit on threads, those that there are do all the work.
+        with suppress(RuntimeError):
+            for _ in range(min(len(items), thread_count()) - 1):
+                _pool.submit(job.help)
+        job.work()
+    finally:
+        results = job.close()
+    return results
+
+
 def run(task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """Share out items among threads, this one included. None is at work when this ends.
 
-    Tasks touch only numpy and kernels: one that ran a polars query could deadlock.
+    Tasks touch only numpy, Arrow and kernels: one that ran a polars query could deadlock.
     """
-    if len(items) == 1 or _single.get():
+    if len(items) <= 1 or _single.get():
         return [task(item) for item in items]
-    waiting, errors = iter(list(enumerate(items))), []
-    results: list[Any] = [None] * len(items)
-    cancelled: list[bool] = []
-
-    def work() -> None:
-        token, single = _cancelled.set(cancelled), _single.set(True)
-        try:
-            for at, item in waiting:
-                results[at] = task(item)
-        except BaseException as error:
-            errors.append(error)
-            cancelled.append(True)  # the others stop at their next morsel
-        finally:
-            _cancelled.reset(token)
-            _single.reset(single)
-
-    futures: list[Future[None]] = []
-    try:
-        with suppress(RuntimeError):  # at exit the pool takes no work, and this thread does all
-            futures.extend(_pool.submit(work) for _ in items[1 : thread_count()])
-        work()
-        wait(futures)
-    except BaseException:  # Ctrl-C
-        cancelled.append(True)
-        wait(futures)
-        raise
-    if errors:
-        try:
-            raise errors[0]
-        finally:
-            errors.clear()  # a cycle through the traceback would keep the tasks' arrays
-    return results
+    return _share_out(task, items)
 
 
 def for_each_morsel(task: Callable[[int, int], Result], size: int, cost: float = 1) -> list[Result]:
