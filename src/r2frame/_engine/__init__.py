@@ -4,6 +4,7 @@ from r2frame._engine.data.arrays import (
     census,
     divide_small,
     missing_in_any,
+    take,
     to_exact,
     to_floats,
     without_rows,
@@ -15,28 +16,51 @@ from r2frame._engine.data.columns import (
     from_numpy,
     is_readable,
     to_arrow,
+    to_numpy,
 )
 from r2frame._engine.data.strings import copy_strings
 from r2frame._engine.jit import Array
 from r2frame._engine.keys.grouping import ArrayKeys, Grouping
 from r2frame._engine.keys.normalizing import normalize
 from r2frame._engine.keys.sorting import Segments, offsets, sort_rows
-from r2frame._engine.machine.precision import Number, Precision, promote, rounded, select
-from r2frame._engine.machine.threads import for_each_morsel, single_threaded
+from r2frame._engine.machine.precision import (
+    Number,
+    Precision,
+    promote,
+    rounded,
+    select,
+    two_product,
+)
+from r2frame._engine.machine.sizes import FEW_ROWS, IN_CACHE
+from r2frame._engine.machine.threads import for_each_morsel, run, single_threaded
+from r2frame._engine.regression.blocks import Entries
 from r2frame._engine.regression.outputs import Output
 from r2frame._engine.regression.projecting import Projector
 from r2frame._engine.regression.residuals import products, products_layout, residual_sums
 from r2frame._engine.regression.solution import Solution
-from r2frame._engine.regression.solving import Entries, solve
-from r2frame._engine.sums.layout import Count, Factor, Layout, Sum, centred, column, total
+from r2frame._engine.regression.solving import solve
+from r2frame._engine.sums.layout import (
+    Combine,
+    Count,
+    Factor,
+    Layout,
+    Sum,
+    centred,
+    column,
+    largest,
+    total,
+)
 from r2frame._engine.sums.scanning import refine, scan
 from r2frame._engine.sums.sums import Sums, merge
 from r2frame._engine.windows.sliding import rolling_scores
 
 __all__ = [
+    "FEW_ROWS",
+    "IN_CACHE",
     "Array",
     "ArrayKeys",
     "Column",
+    "Combine",
     "Count",
     "Entries",
     "Factor",
@@ -60,6 +84,7 @@ __all__ = [
     "from_arrow",
     "from_numpy",
     "is_readable",
+    "largest",
     "merge",
     "missing_in_any",
     "normalize",
@@ -71,14 +96,18 @@ __all__ = [
     "residual_sums",
     "rolling_scores",
     "rounded",
+    "run",
     "scan",
     "select",
     "single_threaded",
     "solve",
     "sort_rows",
+    "take",
     "to_arrow",
     "to_exact",
     "to_floats",
+    "to_numpy",
     "total",
+    "two_product",
     "without_rows",
 ]

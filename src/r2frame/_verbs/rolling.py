@@ -129,6 +129,13 @@ def rolling(source: Source, y: Any, *, window: Any, min_n: Any, **arguments: Any
     scores = np.empty(0)
     if rows := len(values[0]):
         (order, times), grouping = _order(query, batch, clock), Grouping(query.keys(batch), rows)
-        extent = (times if length else None, span or rows, min(query.min_n, rows + 1))
-        scores = rolling_scores(values, query.weighted, grouping, order, *extent)
+        scores = rolling_scores(
+            values,
+            grouping,
+            weighted=query.weighted,
+            order=order,
+            times=times if length else None,
+            span=span or rows,
+            min_n=min(query.min_n, rows + 1),
+        )
     return source.aligned([("rolling_r2", scores)])["rolling_r2"]

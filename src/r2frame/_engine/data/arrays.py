@@ -2,17 +2,17 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from r2frame._engine.data.columns import Column, Columns, Storage, from_numpy
+from r2frame._engine.data.columns import Column, Columns, from_numpy, to_numpy
 from r2frame._engine.data.reading import leading, pieces, vectors
 from r2frame._engine.jit import LANES, Array, Buffer, Value, Variable, address, each, kernel, where
+from r2frame._engine.machine.extremes import ORDINARY, is_extreme
+from r2frame._engine.machine.sizes import FEW_ROWS
 from r2frame._engine.machine.threads import for_each_morsel
-
-ORDINARY = 1e30
-"""Between this and its inverse, no sum of fourth powers with squared weights leaves float64."""
 
 
 def aligned_zeros(*shape: int, dtype: type = np.float64) -> Array:
@@ -23,10 +23,8 @@ def aligned_zeros(*shape: int, dtype: type = np.float64) -> Array:
 
 
 @kernel
-def _convert(
-    storages: Sequence[Storage], table: Buffer, start: Value, stop: Value, out: Buffer
-) -> None:
-    for first, last, (chunk,) in pieces(storages, table, start, stop):
+def _convert(columns: Columns, out: Buffer, start: Value, stop: Value) -> None:
+    for first, last, (chunk,) in pieces(columns, start, stop):
         for row, lanes in vectors(first, last):
             out[row] = leading(chunk.number(row, lanes))
 
@@ -35,22 +33,15 @@ def _items(column: Column) -> Array:
     """A column's numbers as they are stored, without a copy if they are in one piece."""
     storage, source = column.storage, column.source
     dtype = np.dtype(f"{storage.kind.replace('M', 'i')}{storage.width}")
-    if isinstance(source, np.ndarray):
-        return source.view(dtype)
-    chunks = [
-        np.frombuffer(chunk.buffers()[1], dtype, len(chunk), storage.width * chunk.offset)
-        for chunk in source.chunks
-        if len(chunk)
-    ]
-    return chunks[0] if len(chunks) == 1 else np.concatenate([np.empty(0, dtype), *chunks])
+    return source.view(dtype) if isinstance(source, np.ndarray) else to_numpy(source, dtype)
 
 
 def to_floats(column: Column) -> Array:
     """A whole column as float64, with NaN where missing. It is only to be read."""
     if column.storage[:3] == ("f", 8, False):
         return _items(column)
-    out, columns = np.empty(len(column)), Columns([column])
-    for_each_morsel(lambda a, b: _convert(columns.storages, columns.table, a, b, out), len(column))
+    out = np.empty(len(column))
+    for_each_morsel(partial(_convert, Columns.of([column]), out), len(column))
     return out
 
 
@@ -62,11 +53,20 @@ def to_exact(column: Column) -> tuple[Array, Array | None]:
     return _items(column), np.isnan(to_floats(column)) if has_gaps else None
 
 
-def gather(exact: tuple[Array, Array | None], rows: Array) -> Column:
-    """Some rows of what `to_exact` gave."""
-    values, missing = exact
-    taken = values.take(rows) if values.flags.c_contiguous else values[rows]  # take would copy all
-    return from_numpy(taken, None if missing is None else missing[rows])
+def take(values: Array, rows: Array) -> Array:
+    """`values[rows]`, on all threads, for rows that are known to be there."""
+    if len(rows) <= FEW_ROWS or not values.flags.c_contiguous:  # which `take` would copy whole
+        taken: Array = values[rows]
+        return taken
+    out = np.empty(len(rows), values.dtype)
+    # Under any other mode, numpy fills a buffer first.
+    for_each_morsel(lambda a, b: values.take(rows[a:b], out=out[a:b], mode="wrap"), len(rows), 2)
+    return out
+
+
+def gather(column: Column, rows: Array) -> Column:
+    values, missing = to_exact(column)
+    return from_numpy(take(values, rows), None if missing is None else take(missing, rows))
 
 
 class Census(NamedTuple):
@@ -77,18 +77,12 @@ class Census(NamedTuple):
     """Negative or infinite values."""
 
 
-def is_extreme(size: Any, bound: float = ORDINARY) -> Any:
-    return ((size > bound) & (size < math.inf)) | ((size < 1 / bound) & (size > 0))
-
-
 @kernel
-def _count(
-    storages: Sequence[Storage], bound: float, table: Buffer, start: Value, stop: Value, out: Buffer
-) -> None:
+def _count(columns: Columns, bound: float, start: Value, stop: Value, out: Buffer) -> None:
     counts = {
         lanes: [Variable(Value(0).spread(lanes)) for _ in Census._fields] for lanes in (LANES, 1)
     }
-    for first, last, (chunk,) in pieces(storages, table, start, stop):
+    for first, last, (chunk,) in pieces(columns, start, stop):
         for row, lanes in vectors(first, last):
             value = leading(chunk.number(row, lanes))
             bad_weight = (value < 0) | (value == math.inf)
@@ -100,11 +94,11 @@ def _count(
 
 
 def census(column: Column, bound: float = ORDINARY) -> Census:
-    columns = Columns([column])
+    columns = Columns.of([column])
 
     def count(start: int, stop: int) -> Array:
         counts = np.zeros(len(Census._fields), np.int64)
-        _count(columns.storages, bound, columns.table, start, stop, counts)
+        _count(columns, bound, start, stop, counts)
         return counts
 
     totals = sum(for_each_morsel(count, len(column), 0.5), np.zeros(len(Census._fields), np.int64))
@@ -123,8 +117,8 @@ def without_rows(column: Column, missing: Array) -> Column:
     """A column that is also missing in some further rows."""
     if not missing.any():
         return column
-    values, own = to_exact(column)
-    return from_numpy(values, missing if own is None else missing | own)
+    values, gaps = to_exact(column)
+    return from_numpy(values, missing if gaps is None else missing | gaps)
 
 
 @kernel
@@ -145,6 +139,6 @@ def divide_small(words: Array, divisor: float, out: Array) -> list[slice]:
 
     def divide(start: int, stop: int) -> list[slice]:
         inexact = _divide(words[start:stop], words.shape[1], np.array([divisor]), out[start:stop])
-        return [slice(start, stop)] * inexact
+        return [slice(start, stop)] if inexact else []
 
     return [rows for found in for_each_morsel(divide, len(out), 16) for rows in found]

@@ -1,13 +1,14 @@
 """Describe numpy and Arrow memory, so that kernels read it in place."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from r2frame._engine.jit import Array, address
+from r2frame._engine.jit import Array, Bundle, Items, address
 
 # The fields of a chunk, which ends before row STOP. Row r is item FIRST + STEP * r of DATA, and bit
 # FIRST_BIT + r of VALID, unless that is 0. TEXT is the bytes that offsets point into or, for string
@@ -20,7 +21,7 @@ class Storage(NamedTuple):
 
     kind: str
     """numpy's f, i, u, b or M (times, where the least is NaT); or bits, offsets or views; or
-    inline, for views that all hold their own text."""
+    inline, for views that all hold their own text; or pair, for a long integer as two floats."""
     width: int
     nullable: bool = False
     step: int | None = 1
@@ -33,7 +34,7 @@ class Storage(NamedTuple):
     @property
     def is_long(self) -> bool:
         """Whether it holds integers that float64 may round."""
-        return self.width == 8 and self.kind in "iuM"
+        return self.width == 8 and self.kind in ("i", "u", "M", "pair")
 
 
 _ARROW_STORAGE = {
@@ -71,22 +72,38 @@ class Column:
         return self.chunks[STOP - CHUNK_FIELDS] if self.chunks else 0
 
 
-class Columns:
-    """Columns of one length as a kernel's arguments: their `storages`, and a `table`.
+@lru_cache(256)
+def _alike(storages: tuple[Storage, ...]) -> tuple[Storage, ...]:
+    """Which columns hold a null or a long text changes from call to call. Were each mixture to
+    get its own kernel, a query of many columns would compile nearly every time."""
+    if any(storage.nullable for storage in storages):
+        storages = tuple(storage._replace(nullable=True) for storage in storages)
+    if any(storage.kind == "views" for storage in storages):
+        storages = tuple(s._replace(kind="views") if s.kind == "inline" else s for s in storages)
+    return storages
 
-    The table has the place of each column's first chunk, and of the end; then all the chunks.
-    """
 
-    __slots__ = ("columns", "storages", "table")
+@dataclass(slots=True)
+class Columns(Bundle):
+    """Columns of one length, as a kernel takes them."""
 
-    def __init__(self, columns: Sequence[Column]) -> None:
-        self.columns, self.storages = columns, tuple([column.storage for column in columns])
+    storages: tuple[Storage, ...]
+    table: Items
+    """The place of each column's first chunk, and of the end; then all the chunks."""
+    held: Sequence[Column] = field(default=(), init=False)
+    """What keeps their memory alive."""
+
+    @staticmethod
+    def of(columns: Sequence[Column]) -> "Columns":
         table = [0] * (len(columns) + 1)
         for at, column in enumerate(columns):
             table[at] = len(table)
             table += column.chunks
         table[len(columns)] = len(table)
-        self.table = np.array(table, np.int64)
+        storages = _alike(tuple([column.storage for column in columns]))
+        described = Columns(storages, np.array(table, np.int64))
+        described.held = columns
+        return described
 
     @property
     def is_long(self) -> bool:
@@ -113,6 +130,13 @@ def from_numpy(values: Array, mask: Array | None = None) -> Column:
     kind = {"m": "M", "O": "u"}.get(dtype.kind, dtype.kind)
     storage = Storage(kind, width, bits is not None, step if step in (0, 1) else None)
     return Column(storage, [rows, first, step, 0, *data, *valid, 0, 0], values, bits)
+
+
+def from_matrix(matrix: Array, place: int, is_long: bool) -> Column:
+    """Describe one column of some rows of floats or, if it `is_long`, two adjacent ones."""
+    rows, width = matrix.shape
+    chunk = [rows, place, width, 0, address(matrix), matrix.nbytes, 0, 0, 0, 0]
+    return Column(Storage("pair" if is_long else "f", 8, False, width), chunk, matrix)
 
 
 def constant(value: float, rows: int) -> Column:
@@ -146,6 +170,17 @@ def from_arrow(values: pa.ChunkedArray) -> Column:
     if kind == "views" and not held:
         kind = "inline"
     return Column(Storage(kind, width, nullable), chunks, values, held)
+
+
+def to_numpy(values: pa.ChunkedArray, dtype: Any = np.int64) -> Array:
+    """Fixed-width storage, whatever lies under the nulls. Arrow's own method imports pandas."""
+    size = np.dtype(dtype).itemsize
+    parts = [
+        np.frombuffer(chunk.buffers()[1], dtype, len(chunk), size * chunk.offset)
+        for chunk in values.chunks
+        if len(chunk)
+    ]
+    return parts[0] if len(parts) == 1 else np.concatenate([np.empty(0, dtype), *parts])
 
 
 def to_arrow(values: Array, missing: Array | None = None) -> pa.Array:

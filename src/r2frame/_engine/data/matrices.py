@@ -1,17 +1,20 @@
 """Rows of many columns copied to a matrix, so that a kernel can loop over the columns."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
 import numpy as np
 
-from r2frame._engine.data.columns import Columns, Storage
+from r2frame._engine.data.columns import Columns
 from r2frame._engine.data.reading import Chunk, leading, least, pieces, vectors
 from r2frame._engine.jit import (
     LANES,
-    Array,
     Buffer,
+    Bundle,
+    Integer,
+    Items,
     Value,
     Variable,
     each,
@@ -29,32 +32,58 @@ _CACHED_FLOATS, _MOST_FLOATS = 1 << 18, 1 << 23
 _AHEAD = 8
 
 
+@dataclass(slots=True)
+class Matrix(Bundle):
+    """Rows as floats, indexed [row, part, column] and padded to whole vectors."""
+
+    floats: Items
+    width: Integer
+    long: bool
+    """Whether a second part has what the first rounds off 64-bit integers."""
+
+    @property
+    def parts(self) -> int:
+        return 2 if self.long else 1
+
+    def rows(
+        self, order: Buffer | None, start: Any, stop: Value
+    ) -> Iterator[tuple[Value, Value, Numbers]]:
+        """A kernel's loop over the places in an order: each with its row, and its numbers."""
+        size = self.width * self.parts
+        for place in each(start, stop):
+            if order:
+                for at in each(0, size, 8):
+                    self.floats.prefetch(order[least(place + _AHEAD, stop - 1)] * size + at)
+            row = order[place] if order else place
+            yield place, row, Numbers(self.floats.after(row * size), self.parts, self.width)
+
+
 @kernel
 def _copy(
-    storage: Storage,
-    long: bool,
-    table: Buffer,
+    alike: Columns,
+    out: Matrix,
+    *,
     first_column: Value,
-    last_column: Value,
+    end_column: Value,
     start: Value,
     stop: Value,
-    width: Value,
-    out: Buffer,
 ) -> None:
+    """Copy adjacent columns that all have the one storage in `alike`."""
+
     def copy(chunks: list[Chunk], column: Value, row: Value, lanes: int) -> None:
         numbers = [chunk.number(row, lanes) for chunk in chunks]
-        for part in range(1 + long):
+        for part in range(out.parts):
             values = [parts_of(number, 2)[part] for number in numbers]
-            for lane, own in enumerate(transpose(values) if lanes > 1 else [vector(values)]):
-                out[((row + lane - start) * (1 + long) + part) * width + column] = own
+            for lane, line in enumerate(transpose(values) if lanes > 1 else [vector(values)]):
+                out.floats[((row + lane - start) * out.parts + part) * out.width + column] = line
 
     for tile in each(start, stop, _TILE):
         column = Variable(first_column)
         for count in (LANES, 1):  # squares of four columns and rows are turned as vectors
             with loop() as done:
-                done(column.value + count > last_column)
-                ends = tile, least(tile + _TILE, stop)
-                for first, last, chunks in pieces([storage] * count, table, *ends, column.value):
+                done(column.value + count > end_column)
+                some, end = Columns(alike.storages * count, alike.table), least(tile + _TILE, stop)
+                for first, last, chunks in pieces(some, tile, end, column.value):
                     singles = ((row, 1) for row in each(first, last))
                     for row, lanes in vectors(first, last) if count > 1 else singles:
                         copy(chunks, column.value, row, lanes)
@@ -63,15 +92,13 @@ def _copy(
                 column.value += count
 
 
-def copy_rows(columns: Columns, start: int, stop: int) -> Array:
-    """Some rows as floats, indexed [row, part, column] and padded to whole vectors. If any column
-    is `long`, a second part has what the first rounds off."""
-    first, width = 0, padded(len(columns.storages))
-    out = np.empty((stop - start, 1 + columns.is_long, width))
-    for storage, alike in groupby(columns.storages):
-        last = first + len(list(alike))
-        _copy(storage, columns.is_long, columns.table, first, last, start, stop, width, out)
-        first = last
+def copy_rows(columns: Columns, start: int, stop: int) -> Matrix:
+    out = Matrix(None, padded(len(columns.storages)), columns.is_long)
+    out.floats, first = np.empty((stop - start, out.parts, out.width)), 0
+    for storage, run in groupby(columns.storages):
+        alike, end = Columns((storage,), columns.table), first + len(list(run))
+        _copy(alike, out, first_column=first, end_column=end, start=start, stop=stop)
+        first = end
     return out
 
 
@@ -85,23 +112,10 @@ def within(at: Any, size: Any, lanes: int = LANES) -> Any:
     return vector(list(range(lanes))) < size - at
 
 
-def matrix_rows(
-    matrix: Buffer, n_columns: Any, long: bool, order: Buffer | None, start: Any, stop: Value
-) -> Iterator[tuple[Value, Value, Numbers]]:
-    """A loop over the places in an order: each with its row, and that row's numbers."""
-    width = padded(n_columns)
-    for place in each(start, stop):
-        if order:
-            for at in each(0, width * (1 + long), 8):
-                matrix.prefetch(order[least(place + _AHEAD, stop - 1)] * width * (1 + long) + at)
-        row = order[place] if order else place
-        yield place, row, Numbers(matrix.after(row * width * (1 + long)), 1 + long, width)
-
-
 def is_complete(values: Numbers, size: Any) -> Any:
     """Whether none of a row's first values is missing."""
     complete = Variable(Value(True).spread(LANES))
     for at in each(0, size, LANES):
-        own: Number = where(within(at, size), leading(values.load(at, LANES)), 0.0)
-        complete.value &= own == own
+        some: Number = where(within(at, size), leading(values.load(at, LANES)), 0.0)
+        complete.value &= some == some
     return complete.value.all()

@@ -15,6 +15,7 @@ from r2frame._engine.data.columns import (
     STOP,
     TEXT,
     VALID,
+    Columns,
     Storage,
 )
 from r2frame._engine.jit import LANES, Buffer, Value, Variable, each, loop, vector, when, where
@@ -83,21 +84,21 @@ class Chunk:
             place.value = where(passed, ahead, place.value)
             step.value = where(passed, 2 * step.value, CHUNK_FIELDS)
         fields, kind = table.after(place.value), storage.kind
-        dtype = {"f": "f", "u": "u", "b": "u", "bits": "u"}.get(kind, "i") + str(storage.width)
+        dtype = {"f": "f", "pair": "f", "u": "u", "b": "u", "bits": "u"}.get(kind, "i") + str(
+            storage.width
+        )
         self.storage, self.stop, self._first = storage, fields[STOP], fields[FIRST]
         self._step = fields[STEP] if storage.step is None else storage.step
         self._data = Buffer.at(fields[DATA], fields[DATA + 1], dtype)
         if storage.nullable:
-            self._first_bit, self._all_valid = fields[FIRST_BIT], fields[VALID] == 0
-            # Where there is no bitmap, any readable byte stands in for it.
-            address = where(self._all_valid, fields.address, fields[VALID])
-            self._valid = Buffer.at(address, where(self._all_valid, 8, fields[VALID + 1]), np.uint8)
+            self._first_bit = fields[FIRST_BIT]
+            self._valid = Buffer.at(fields[VALID], fields[VALID + 1], np.uint8)
         if storage.is_text:
             self._text = Buffer.at(fields[TEXT], fields[TEXT + 1], np.uint8)
 
-    def item(self, row: Value, lanes: int = 1) -> Any:
+    def item(self, row: Value, lanes: int = 1, part: int = 0) -> Any:
         """A number as it is stored, whether or not it is null."""
-        at, step = self._first + self._step * row, self.storage.step
+        at, step = self._first + self._step * row + part, self.storage.step
         if self.storage.kind == "bits":
             return _bits(self._data, at, lanes).to_int()
         if step == 1:
@@ -115,12 +116,16 @@ class Chunk:
     def is_valid(self, row: Value, lanes: int = 1) -> Any:
         if not self.storage.nullable:
             return Value(True)
-        first = where(self._all_valid, 0, self._first_bit + row)
-        return _bits(self._valid, first, lanes) | self._all_valid
+        valid = Variable(Value(True).spread(lanes))
+        with when(self._valid.low != 0):
+            valid.value = _bits(self._valid, self._first_bit + row, lanes)
+        return valid.value
 
     def number(self, row: Value, lanes: int = 1) -> Number:
         """A float, NaN where null. A 64-bit integer comes whole, as a `DoubleDouble`."""
         item, low, storage = self.item(row, lanes), None, self.storage
+        if storage.kind == "pair":
+            return DoubleDouble(item, self.item(row, lanes, part=1))
         valid = self.is_valid(row, lanes)
         if storage.kind == "M":
             valid = valid & (item != -(2**63))
@@ -171,14 +176,17 @@ class Chunk:
 
 
 def pieces(
-    storages: Sequence[Storage], table: Buffer, start: Value, stop: Value, first_column: Any = 0
+    columns: Columns, start: Value, stop: Value, first_column: Any = 0
 ) -> Iterator[tuple[Value, Value, list[Chunk]]]:
     """A loop over the stretches of rows that lie in one chunk of every column."""
     row = Variable(start)
     with loop() as leave:
         first, last = row.value, stop
         leave(first >= stop)
-        chunks = [Chunk(s, table, first_column + at, first) for at, s in enumerate(storages)]
+        chunks = [
+            Chunk(storage, columns.table, first_column + at, first)
+            for at, storage in enumerate(columns.storages)
+        ]
         for chunk in chunks:
             last = least(last, chunk.stop)
         yield first, last, chunks
@@ -220,6 +228,6 @@ def is_used(values: Sequence[Number], weighted: bool) -> Any:
     """Whether a row has every value and, if the last is its weight, a finite one above zero."""
     weight = leading(values[-1])
     used = (weight > 0) & (weight < math.inf) if weighted else Value(True)
-    for value in values[: len(values) - weighted]:
+    for value in values[:-1] if weighted else values:
         used = used & (leading(value) == leading(value))
     return used

@@ -7,6 +7,7 @@ import struct
 import threading
 from collections.abc import Callable
 from functools import cache, lru_cache, partial
+from itertools import count
 from typing import Any
 
 import llvmlite.binding as llvm
@@ -18,6 +19,10 @@ from r2frame._engine.jit.memory import OUT_OF_BOUNDS, Buffer
 from r2frame._engine.jit.values import INT, Value, writing
 
 Array = NDArray[Any]
+Items = Any
+"""In a `Bundle`: an array, which is a `Buffer` in a kernel."""
+Integer = Any
+"""In a `Bundle`: an `int`, which is a `Value` in a kernel."""
 
 _KEPT = 512
 _CHECKED = os.environ.get("R2FRAME_CHECK_BOUNDS") == "1"
@@ -27,6 +32,14 @@ if hasattr(os, "register_at_fork"):  # a child must not inherit a compilation th
     os.register_at_fork(
         before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
     )
+
+
+class Bundle:
+    """The base of dataclasses that a kernel takes as one argument. It gets their fields as it
+    would get separate arguments, and can call their methods."""
+
+    __slots__ = ()
+    __match_args__: tuple[str, ...]
 
 
 @cache
@@ -47,6 +60,33 @@ def target() -> tuple[str, str, str]:
     return llvm.get_process_triple(), llvm.get_host_cpu_name(), features
 
 
+def _kind(argument: Any, numbers: list[int]) -> Any:
+    """What a kernel is compiled for. What it reads only when it runs is added to `numbers`."""
+    if type(argument) is int:
+        numbers.append(argument)
+        return int
+    if isinstance(argument, np.ndarray):
+        if not argument.flags.c_contiguous:
+            raise ValueError("Kernels need contiguous arrays.")
+        numbers += (address(argument), argument.nbytes)
+        return argument.dtype
+    if isinstance(argument, Bundle):
+        fields = [_kind(getattr(argument, name), numbers) for name in argument.__match_args__]
+        return Bundle, type(argument), *fields
+    return argument
+
+
+def _symbolic(kind: Any, next_number: Callable[[], Value]) -> Any:
+    """An argument of some `_kind`, as the kernel gets it."""
+    if kind is int:
+        return next_number()
+    if isinstance(kind, np.dtype):
+        return Buffer.at(next_number(), next_number(), kind)
+    if type(kind) is tuple and kind and kind[0] is Bundle:
+        return kind[1](*(_symbolic(field, next_number) for field in kind[2:]))
+    return kind
+
+
 def write(function: Callable[..., Any], signature: tuple[Any, ...]) -> str:
     """Run a kernel on symbolic arguments, which it reads from one array, and return its IR."""
     triple, _, features = target()
@@ -57,15 +97,14 @@ def write(function: Callable[..., Any], signature: tuple[Any, ...]) -> str:
     ir.IRBuilder(entry).branch(code.block)
     writing.code, writing.checked = code, False
     writing.has_fma = "+fma" in features.split(",") or triple.startswith(("arm64", "aarch64"))
-    packed, arguments, at = Buffer.at(Value(body.args[0]), 0, np.int64), [], 0
-    for kind in signature:
-        if isinstance(kind, np.dtype):
-            kind, at = Buffer.at(packed[at], packed[at + 1], kind), at + 2
-        elif kind is int:
-            kind, at = packed[at], at + 1
-        arguments.append(kind)
+    packed, places = Buffer.at(Value(body.args[0]), 0, np.int64), count()
+    names, *kinds = signature
+    arguments = [_symbolic(kind, lambda: packed[next(places)]) for kind in kinds]
+    positional = len(arguments) - len(names)
     writing.checked = _CHECKED
-    result = function(*arguments)
+    result = function(
+        *arguments[:positional], **dict(zip(names, arguments[positional:], strict=True))
+    )
     code.ret(Value.of(0 if result is None else result).ir)
     return str(body.module)
 
@@ -121,21 +160,11 @@ def address(array: Array) -> int:
     return ctypes.c_ssize_t.from_address(id(array) + object.__basicsize__).value
 
 
-def _call(function: Callable[..., Any], holds_gil: bool, *arguments: Any) -> int:
-    signature: list[Any] = []
+def _call(function: Callable[..., Any], holds_gil: bool, /, *arguments: Any, **named: Any) -> int:
     numbers: list[int] = []
-    for argument in arguments:
-        if isinstance(argument, np.ndarray):
-            if not argument.flags.c_contiguous:
-                raise ValueError(f"The kernel {function.__name__} needs contiguous arrays.")
-            numbers += (address(argument), argument.nbytes)
-            argument = argument.dtype
-        elif type(argument) is int:
-            numbers.append(argument)
-            argument = int
-        signature.append(argument)
+    kinds = [_kind(argument, numbers) for argument in (*arguments, *named.values())]
     with _lock:
-        compiled = _compile(function, tuple(signature), holds_gil)
+        compiled = _compile(function, (tuple(named), *kinds), holds_gil)
     result: int = compiled.run(struct.pack(f"{len(numbers)}q", *numbers))
     if result == OUT_OF_BOUNDS:
         raise IndexError(f"The kernel {function.__name__} reached outside a buffer.")
@@ -145,8 +174,9 @@ def _call(function: Callable[..., Any], holds_gil: bool, *arguments: Any) -> int
 def kernel(function: Callable[..., Any]) -> Callable[..., int]:
     """Make a function run as machine code, without the GIL.
 
-    It gets each array as a flat `Buffer`, and each `int` as a `Value`. Any other argument is a
-    hashable constant, which it gets as it is and is compiled anew for. It may return an integer.
+    It gets each array as a flat `Buffer`, each `int` as a `Value`, and a `Bundle` field by field.
+    Any other argument is a hashable constant, which it gets as it is and is compiled anew for.
+    It may return an integer.
     """
     return partial(_call, function, False)
 

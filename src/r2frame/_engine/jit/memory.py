@@ -13,8 +13,6 @@ from r2frame._engine.jit.values import FLOAT, INT, POINTER, Value, declared_call
 
 OUT_OF_BOUNDS = -(2**63)
 """What a kernel returns in place of touching memory that is not its own."""
-CACHED_BYTES = 1 << 19
-"""Tables beyond this size are fetched ahead of their use."""
 _BYTE = ir.IntType(8)
 
 
@@ -101,6 +99,14 @@ class Buffer:
         """Only a hint, so any index is safe."""
         options = [ir.IntType(32)(option) for option in (0, 3, 1)]
         declared_call("llvm.prefetch.p0", ir.VoidType(), [self.after(index).pointer, *options])
+
+    def prefetch_all(self, items: int) -> None:
+        """Each cache line of some items that start on a multiple of their own size."""
+        line = 64 // self.dtype.itemsize
+        for index in range(0, items, line):
+            self.prefetch(index)
+        if items > line and items % line:  # then they need not start a line
+            self.prefetch(items - 1)
 
 
 def call(name: str, *arguments: Value) -> Value:

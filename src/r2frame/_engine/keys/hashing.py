@@ -1,16 +1,20 @@
 """A row's keys as a few words: what a table's slots hold, hash and compare."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from r2frame._engine.data.columns import Storage
-from r2frame._engine.data.reading import INLINE, Chunk, Text, least, short_words
+from r2frame._engine.data.columns import Columns, Storage
+from r2frame._engine.data.reading import INLINE, Chunk, Text, least, pieces, short_words
 from r2frame._engine.jit import (
     LANES,
     Buffer,
+    Bundle,
+    Integer,
+    Items,
     Value,
     Variable,
     each,
@@ -22,16 +26,17 @@ _SEEDS = (0x2545F4914F6CDD1D, -0x61C8864680B583EB, 0x5851F42D4C957F2D)
 
 
 def n_words(storages: Sequence[Storage]) -> int:
-    return sum(2 if s.is_text else 1 + s.nullable for s in storages)
+    """Text takes two, and so does a number beside whether it is null."""
+    return sum(2 if storage.is_text or storage.nullable else 1 for storage in storages)
 
 
 def may_be_long(storage: Storage) -> bool:
     return storage.is_text and storage.kind != "inline"
 
 
-def slot_width(storages: Sequence[Storage]) -> int:
-    """A slot has a code + 1, the key's words, and the address of each of its texts."""
-    return 1 + n_words(storages) + sum(map(may_be_long, storages))
+def key_width(storages: Sequence[Storage]) -> int:
+    """A key is its words, and then the address of each of its texts that may be long."""
+    return n_words(storages) + len(list(filter(may_be_long, storages)))
 
 
 def _sixteens(text: Buffer, length: Value) -> Iterator[tuple[Buffer, ...]]:
@@ -51,8 +56,8 @@ def _differs(a: Buffer, b: Buffer, length: Value) -> Any:
     with when(length >= 32):
         bits = Variable(Value(0).spread(LANES))
         for at in chain(each(0, length - 32, 32), [length - 32]):
-            own, other = (text.after(at).view(np.int64).load(0, LANES) for text in (a, b))
-            bits.value |= own ^ other
+            one, other = (text.after(at).view(np.int64).load(0, LANES) for text in (a, b))
+            bits.value |= one ^ other
         found.value = (~(bits.value == 0).all()).to_int()
     return found.value
 
@@ -82,7 +87,7 @@ def _text_words(chunk: Chunk, row: Value) -> tuple[list[Value], Value]:
     return [head.value, tail.value], address.value
 
 
-def key_words(chunk: Chunk, row: Value, text: Sequence[Value]) -> list[Value]:
+def _words(chunk: Chunk, row: Value, text: Sequence[Value]) -> list[Value]:
     """One key's words, from those of its text if it is one. All nulls get the same."""
     valid = chunk.is_valid(row)
     if text:
@@ -92,36 +97,99 @@ def key_words(chunk: Chunk, row: Value, text: Sequence[Value]) -> list[Value]:
     return [word, valid.to_int()] if chunk.storage.nullable else [word]
 
 
-def row_key(chunks: Sequence[Chunk], row: Value) -> list[Value]:
-    """A row's words, then the addresses of its long texts."""
-    words, addresses = [], []
-    for chunk in chunks:
-        text, address = _text_words(chunk, row) if chunk.storage.is_text else ([], Value(0))
-        words += key_words(chunk, row, text)
-        addresses += [address] * may_be_long(chunk.storage)
-    return words + addresses
+class ChunkKeys:
+    """The keys of rows that lie in one chunk of each column."""
+
+    def __init__(self, chunks: Sequence[Chunk]) -> None:
+        self._chunks = chunks
+
+    def key(self, row: Value) -> list[Value]:
+        words, addresses = [], []
+        for chunk in self._chunks:
+            text, address = _text_words(chunk, row) if chunk.storage.is_text else ([], Value(0))
+            words += _words(chunk, row, text)
+            if may_be_long(chunk.storage):
+                addresses.append(address)
+        return words + addresses
+
+    def short_words(self, row: Value, leave: Callable[..., None]) -> list[Value]:
+        """A row's words in half the steps. It leaves a loop unless all its texts are short."""
+        words = []
+        for chunk in self._chunks:
+            text = chunk.short_text(row, leave) if chunk.storage.is_text else []
+            words += _words(chunk, row, text)
+        return words
+
+    def number(self, row: Value) -> Value:
+        return row
 
 
-def home_slot(words: Sequence[Value], shift: Value) -> Any:
-    state = Value(_SEEDS[0])
+@dataclass(slots=True)
+class CopiedKeys(Bundle):
+    """Keys that were copied out of their columns. Each is followed by the number of its row."""
+
+    storages: tuple[Storage, ...]
+    items: Items
+    first: Integer
+    """The position of the first."""
+
+    def _at(self, position: Value) -> Any:
+        return self.items.after((position - self.first) * (key_width(self.storages) + 1))
+
+    def key(self, position: Value) -> list[Value]:
+        return [self._at(position)[at] for at in range(key_width(self.storages))]
+
+    def number(self, position: Value) -> Any:
+        return self._at(position)[key_width(self.storages)]
+
+
+KeySource = Columns | CopiedKeys
+
+
+def key_stretches(
+    keys: KeySource, start: Value, stop: Value
+) -> Iterator[tuple[Value, Value, ChunkKeys | CopiedKeys]]:
+    """A kernel's loop over stretches of rows, each with what reads their keys."""
+    if isinstance(keys, CopiedKeys):
+        yield start, stop, keys
+        return
+    for first, last, chunks in pieces(keys, start, stop):
+        yield first, last, ChunkKeys(chunks)
+
+
+def keys_to_copy(keys: KeySource, start: Value, stop: Value) -> Iterator[tuple[Value, list[Value]]]:
+    """A kernel's loop over rows, each with its items in `CopiedKeys`."""
+    for first, last, reader in key_stretches(keys, start, stop):
+        for row in each(first, last):
+            yield row, [*reader.key(row), reader.number(row)]
+
+
+def _hash(storages: Sequence[Storage], key: Sequence[Value]) -> Value:
+    state, words = Value(_SEEDS[0]), key[: n_words(storages)]
     for at in range(0, len(words), 2):
         other = words[at + 1] ^ _SEEDS[2] if at + 1 < len(words) else _SEEDS[2]
         state = (words[at] ^ state).fold(other)
-    return (state * _SEEDS[1]) >> shift
+    return state
 
 
-def holds(storages: Sequence[Storage], slot: Buffer, key: Sequence[Value]) -> Any:
-    """Whether a slot that is in use has this key."""
+def home_slot(storages: Sequence[Storage], key: Sequence[Value], shift: Value) -> Any:
+    return (_hash(storages, key) * _SEEDS[1]) >> shift
+
+
+def partition_of(storages: Sequence[Storage], key: Sequence[Value], count: Value) -> Any:
+    """With another multiplier than `home_slot`, or a partition's keys would crowd its table."""
+    return (((_hash(storages, key) * _SEEDS[0]) >> 32) * count) >> 32
+
+
+def is_same_key(storages: Sequence[Storage], stored: Buffer, key: Sequence[Value]) -> Any:
     count, mismatch = n_words(storages), Variable(0)
     for at in range(count):
-        mismatch.value |= slot[1 + at] ^ key[at]
+        mismatch.value |= stored[at] ^ key[at]
     texts = [n_words(storages[:at]) for at, storage in enumerate(storages) if may_be_long(storage)]
     for at, first_word in enumerate(texts, count):
         with when((key[at] != 0) & (mismatch.value == 0)):
             mismatch.value, length = 1, key[first_word]
-            with when(slot[1 + at] != 0, likely=True):
-                own, other = (
-                    Buffer.at(place, length, np.uint8) for place in (key[at], slot[1 + at])
-                )
-                mismatch.value = _differs(own, other, length)
+            with when(stored[at] != 0, likely=True):
+                one, other = (Buffer.at(text, length, np.uint8) for text in (key[at], stored[at]))
+                mismatch.value = _differs(one, other, length)
     return mismatch.value == 0

@@ -1,7 +1,7 @@
 """Normalized keys: unsigned words that compare and sort as the keys do, missing ones last."""
 
 import math
-from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -28,25 +28,24 @@ def _word(chunk: Chunk, row: Value) -> Any:
         word = where(number < 0, ~number.recast(), number.recast() | _SIGN)
         item = where(number == number, word, -1)
     elif kind in "iM":
-        item = (item ^ _SIGN) - int(kind == "M")  # NaT goes from first to last
-    return item
+        item ^= _SIGN
+    return item - 1 if kind == "M" else item  # NaT goes from first to last
+
+
+def _has_null_word(storage: Storage) -> bool:
+    """A float's null is NaN, which has a word of its own."""
+    return storage.nullable and storage.kind != "f"
 
 
 @kernel
 def _normalize(
-    storages: Sequence[Storage],
-    table: Buffer,
-    start: Value,
-    stop: Value,
-    rows: Value,
-    text_words: Value,
-    out: Buffer,
+    key: Columns, out: Buffer, start: Value, stop: Value, *, rows: Value, text_words: Value
 ) -> None:
     """Write arrays of `rows` words: whether null, if it can be; any text; and `_word`."""
-    for first, last, (chunk,) in pieces(storages, table, start, stop):
+    for first, last, (chunk,) in pieces(key, start, stop):
         for row in each(first, last):
             valid, words = chunk.is_valid(row), out.after(row)
-            if chunk.storage.nullable and chunk.storage.kind != "f":
+            if _has_null_word(chunk.storage):
                 words[0], words = (~valid).to_int(), words.after(rows)
             if chunk.storage.is_text:
                 text = chunk.text(row)
@@ -65,16 +64,11 @@ def _ranks(text: pa.ChunkedArray) -> Column:
 
 def normalize(key: Column) -> Array:
     """A key's words, indexed [word, row]."""
-    columns, storage, rows = Columns([key]), key.storage, len(key)
+    columns, storage, rows = Columns.of([key]), key.storage, len(key)
 
     def words(text_words: int) -> Array:
-        out = np.empty(
-            (1 + text_words + (storage.nullable and storage.kind != "f"), rows), np.uint64
-        )
-        for_each_morsel(
-            lambda a, b: _normalize(columns.storages, columns.table, a, b, rows, text_words, out),
-            rows,
-        )
+        out = np.empty((text_words + (2 if _has_null_word(storage) else 1), rows), np.uint64)
+        for_each_morsel(partial(_normalize, columns, out, rows=rows, text_words=text_words), rows)
         return out
 
     if not storage.is_text:

@@ -6,12 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from r2frame._engine.data.columns import Column, from_numpy
+from r2frame._engine.data.columns import Column
 from r2frame._engine.jit import Array, Buffer, Value, Variable, each, kernel
 from r2frame._engine.keys.normalizing import normalize
+from r2frame._engine.machine.sizes import FEW_ROWS
 from r2frame._engine.machine.threads import Span, for_each_morsel, run, split
-
-_FEW = 2048
 
 _Field = tuple[int, int, int]
 """Adjacent bits of a key: their word, their distance from its low end, and their number."""
@@ -53,14 +52,6 @@ class Segments:
         groups[self.order] = np.arange(len(self), dtype=dtype).repeat(self.sizes())
         return groups
 
-    def extended(self, groups: Array) -> "Segments":
-        """With further items, numbered on from the last, that belong to `groups`."""
-        if len(self) == 1:
-            return Segments.whole(len(self.order) + len(groups))
-        ranked = groups.argsort(kind="stable")
-        order = np.insert(self.order, self.starts[groups[ranked] + 1], len(self.order) + ranked)
-        return Segments(order, self.starts + offsets(np.bincount(groups, minlength=len(self))))
-
 
 def offsets(sizes: Array) -> Array:
     """Where each of some consecutive runs starts, then where the last ends."""
@@ -78,7 +69,7 @@ def sort_rows(keys: Sequence[Column]) -> Segments:
     """
     words = normalize(keys[0]) if len(keys) == 1 else np.concatenate(list(map(normalize, keys)))
     heads = np.ones(words.shape[1] + 1, np.bool_)
-    if words.shape[1] <= _FEW:
+    if words.shape[1] <= FEW_ROWS:
         order = np.lexsort(words[::-1])
         ordered = words.take(order, axis=1)
         np.logical_or.reduce(ordered[:, 1:] != ordered[:, :-1], out=heads[1:-1])
@@ -90,11 +81,6 @@ def sort_rows(keys: Sequence[Column]) -> Segments:
         moves, heads[places], fields = _sort_round(words.take(rows, axis=1), runs, fields)
         order[places] = rows[moves]
     return Segments(order, heads.nonzero()[0])
-
-
-def by_code(codes: Array | None) -> Array | None:
-    """An order that puts the rows of each code together, if there are codes."""
-    return None if codes is None else sort_rows([from_numpy(codes)]).order
 
 
 def _varying_fields(words: Array) -> list[_Field]:

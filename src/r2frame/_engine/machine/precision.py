@@ -33,7 +33,8 @@ def two_sum(a: Number, b: Number) -> tuple[Number, Number]:
     return total, (a - (total - part)) + (b - part)
 
 
-def _two_product(a: Any, b: Any) -> tuple[Any, Any]:
+def two_product(a: Any, b: Any) -> tuple[Any, Any]:
+    """A product, and what rounding took from it (Dekker)."""
     product = a * b
     if isinstance(product, Value) and writing.has_fma:
         return product, Value.of(a).fma(Value.of(b), -product)
@@ -43,7 +44,7 @@ def _two_product(a: Any, b: Any) -> tuple[Any, Any]:
 
 def multiply_add(a: Number, b: Number, c: Number) -> Number:
     """a * b + c, which may round only once."""
-    is_plain = all(isinstance(own, Value) for own in (a, b, c))
+    is_plain = all(isinstance(number, Value) for number in (a, b, c))
     return a.fma(b, c) if is_plain and writing.has_fma else a * b + c
 
 
@@ -79,13 +80,13 @@ class DoubleDouble:
 
     def multiply(self, other: Self) -> "DoubleDouble":
         (a, a_low), (b, b_low) = self.parts[:2], other.parts[:2]
-        high, low = _two_product(a, b)
+        high, low = two_product(a, b)
         return DoubleDouble(high, low + (a * b_low + a_low * b))
 
     def divide(self, other: Self) -> "DoubleDouble":
         (a, a_low), (b, b_low) = self.parts[:2], other.parts[:2]
         high = a / b
-        product, rest = _two_product(high, b)
+        product, rest = two_product(high, b)
         low = (((a - product) - rest) + (a_low - high * b_low)) / b
         return DoubleDouble(high, where(low == low, low, 0.0))
 
@@ -184,11 +185,11 @@ class Extended(DoubleDouble):
     def scaled(number: DoubleDouble, exponent: Any) -> "Extended":
         high, low = number.parts
         if isinstance(high, Value):
-            own = _clip((((high.recast() >> 52) & 0x7FF) - 1023).to_float(), 1000.0)
+            power = _clip((((high.recast() >> 52) & 0x7FF) - 1023).to_float(), 1000.0)
         else:
-            own = _clip(np.frexp(high)[1] - 1.0, 1000.0)
-        scale = _power_of_two(-own)
-        return Extended(high * scale, low * scale, where(high == 0, 0.0, exponent + own))
+            power = _clip(np.frexp(high)[1] - 1.0, 1000.0)
+        scale = _power_of_two(-power)
+        return Extended(high * scale, low * scale, where(high == 0, 0.0, exponent + power))
 
     def in_units(self, exponent: Any) -> DoubleDouble:
         """This over 2 ** exponent. What is too small to matter stays just above zero."""

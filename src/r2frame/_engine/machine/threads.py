@@ -81,6 +81,10 @@ class Span:
     def __len__(self) -> int:
         return self.stop - self.start
 
+    def cut(self, parts: int) -> list["Span"]:
+        ends = [self.start + len(self) * part // parts for part in range(parts + 1)]
+        return list(map(Span, ends, ends[1:]))
+
     def morsels(self, cost: float = 1) -> Iterator[tuple[int, int]]:
         size = max(1, int(MORSEL / cost))
         for start in range(self.start, self.stop, size):
@@ -92,9 +96,7 @@ class Span:
 def split(size: int, cost: float = 1) -> list[Span]:
     """Share out `size` items, each as much work as `cost` rows."""
     parts = min(thread_count(), size, int(size * cost) // ROWS_PER_THREAD)
-    if parts <= 1:
-        return [Span(0, size)]
-    return [Span(size * part // parts, size * (part + 1) // parts) for part in range(parts)]
+    return Span(0, size).cut(parts) if parts > 1 else [Span(0, size)]
 
 
 class _Job:

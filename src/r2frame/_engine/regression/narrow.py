@@ -1,17 +1,29 @@
 """Models with few terms and no text: written out, and taken a vector of rows at a time."""
 
 from collections.abc import Callable, Sequence
-from itertools import pairwise
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from r2frame._engine.data.arrays import aligned_zeros
-from r2frame._engine.data.columns import Storage
 from r2frame._engine.data.reading import difference, is_used, leading, least, pieces, vectors
-from r2frame._engine.jit import LANES, Array, Buffer, Value, kernel, padded, transpose, where
+from r2frame._engine.jit import (
+    LANES,
+    Array,
+    Buffer,
+    Bundle,
+    Items,
+    Value,
+    kernel,
+    padded,
+    transpose,
+    where,
+)
+from r2frame._engine.keys.grouping import Morsel
 from r2frame._engine.machine.precision import Number, multiply_add
-from r2frame._engine.regression.outputs import Form, outputs
+from r2frame._engine.regression.outputs import Form, ModelOfRow, outputs
 from r2frame._engine.regression.solution import OVERRUN, Solution
 
 _AHEAD = 24
@@ -25,10 +37,15 @@ class Narrow(NamedTuple):
 
     def starts(self) -> dict[str, int]:
         form, size = self
-        counts = {"centres": size, "slopes": size, "units": size * form.has_units}
-        counts |= {"scale": 2 * form.whitens, "whitener": form.whitens * size * (size + 1) // 2}
-        counts |= {"kept": size * form.has_collinear, "end": 0}
-        return {name: sum(list(counts.values())[:at]) for at, name in enumerate(counts)}
+        counts = {
+            "centres": size,
+            "slopes": size,
+            "units": size if form.has_units else 0,
+            "scale": 2 if form.whitens else 0,
+            "whitener": size * (size + 1) // 2 if form.whitens else 0,
+            "kept": size if form.has_collinear else 0,
+        }
+        return dict(zip([*counts, "end"], accumulate(counts.values(), initial=0), strict=True))
 
     def planes(self, solution: Solution) -> Array:
         """Each group's plane, then one of NaN for rows without a model."""
@@ -50,82 +67,74 @@ class Narrow(NamedTuple):
         planes[-1] = np.nan
         return planes
 
-    def bind(self, planes: Buffer, groups: Buffer) -> "_Planes":
-        return _Planes(self, planes, groups)
 
+@dataclass(slots=True)
+class Planes(Bundle):
+    """Narrow models, as a kernel takes them."""
 
-class _Planes:
-    """Narrow models in a kernel. `groups` has the plane for each code."""
+    narrow: Narrow
+    floats: Items
+    groups: Items
+    """The plane of each code."""
 
-    def __init__(self, narrow: Narrow, planes: Buffer, groups: Buffer) -> None:
-        self._narrow, self._planes, self._groups = narrow, planes, groups
-        self._width = padded(narrow.starts()["end"])
+    @property
+    def _width(self) -> Any:
+        return padded(self.narrow.starts()["end"])
 
-    def _plane(self, code: Any) -> Buffer:
-        return self._planes.after(self._groups[code] * self._width)
+    def _plane(self, code: Any) -> Any:
+        return self.floats.after(self.groups[code] * self._width)
 
     def prefetch(self, code: Value) -> None:
-        for field in [*range(0, self._width, 8), *[self._width - 1] * (self._width % 8 > 0)]:
-            self._plane(code).prefetch(field)
+        self._plane(code).prefetch_all(self._width)
 
     def derive(self, values: Sequence[Number], codes: Sequence[Any]) -> tuple[list[Any], Any]:
         """The outputs of some rows, which have one code or one each, and whether they are used."""
-        (form, size), planes = self._narrow, list(map(self._plane, codes))
+        (form, size), planes = self.narrow, list(map(self._plane, codes))
         fields = [planes[0][at] for at in range(self._width)]
         if len(planes) > 1:
             blocks = (
-                [own.load(at, LANES) for own in planes] for at in range(0, self._width, LANES)
+                [plane.load(at, LANES) for plane in planes] for at in range(0, self._width, LANES)
             )
             fields = [field for block in blocks for field in transpose(block)]
         centres, slopes, units, scale, whitener, kept, _ = (
-            fields[start:] for start in self._narrow.starts().values()
+            fields[start:] for start in self.narrow.starts().values()
         )
         y, *z = (difference(values[at], centres[at], 1) for at in range(size))
         if form.has_units:
-            y, *z = (own / unit for own, unit in zip([y, *z], units, strict=False))
+            y, *z = (value / unit for value, unit in zip([y, *z], units, strict=False))
 
         def dot(weights: Sequence[Value], others: Sequence[Value], total: Value) -> Any:
             for weight, other in zip(weights, others, strict=False):
                 total = multiply_add(weight, other, total)
             return total
 
-        whitened, sums = [], [1.0, 0.0, 0.0, 0.0]
+        whitened, model = [], ModelOfRow(centres[0], units[0] if form.has_units else 1.0)
         if form.whitens:
             rows = [whitener[k * (k + 1) // 2 :][: k + 1] for k in range(size)]
             whitened = [dot(row[1:], z, row[0]) for row in rows]
             if form.has_collinear:
-                sums[3] = sum(where(kept[k] > 0, 0.0, u * u) for k, u in enumerate(whitened))
+                model.excess = sum(where(kept[k] > 0, 0.0, u * u) for k, u in enumerate(whitened))
                 whitened = [where(kept[k] > 0, u, 0.0) for k, u in enumerate(whitened)]
-            sums[:3] = *scale[:2], dot(whitened[1:], whitened[1:], whitened[0] * whitened[0])
-        w, unit = leading(values[-1]) if form.weighted else 1.0, units[0] if form.has_units else 1.0
-        found, factor = outputs(
-            form, y, dot(slopes[1:size], z, slopes[0]), centres[0], unit, sums, w
-        )
-        found += [factor * u for u in whitened] if form.has_scores else []
+            model.scale, model.rounding = scale[:2]
+            model.leverage = dot(whitened[1:], whitened[1:], whitened[0] * whitened[0])
+        w, fitted = leading(values[-1]) if form.weighted else 1.0, dot(slopes[1:size], z, slopes[0])
+        found, factor = outputs(form, model, y, fitted, w)
+        if form.has_scores:
+            found += [factor * u for u in whitened]
         return found, is_used(values, form.weighted)
 
 
 @kernel
 def project_narrow(
-    narrow: Narrow,
-    storages: Sequence[Storage],
-    far: bool,
-    planes: Buffer,
-    groups: Buffer,
-    table: Buffer,
-    codes: Buffer | None,
-    rows: Value,
-    out: Buffer,
-    start: Value,
-    stop: Value,
+    models: Planes, far: bool, rows: Morsel, out: Buffer, start: Value, stop: Value
 ) -> None:
-    models = narrow.bind(planes, groups)
-    for first, last, chunks in pieces(storages, table, start, stop):
+    """Of some of the rows, which start at 0. `far` models are fetched ahead of their use."""
+    for first, last, chunks in pieces(rows.columns, start, stop):
         for row, lanes in vectors(first, last):
-            own = [codes[row + lane] for lane in range(lanes)] if codes else [0]
-            if codes and far:
+            codes = [rows.codes[row + lane] for lane in range(lanes)] if rows.codes else [0]
+            if rows.codes and far:
                 for lane in range(lanes):
-                    models.prefetch(codes[least(row + _AHEAD, last - lanes) + lane])
-            found, _ = models.derive([chunk.number(row, lanes) for chunk in chunks], own)
+                    models.prefetch(rows.codes[least(row + _AHEAD, last - lanes) + lane])
+            found, _ = models.derive([chunk.number(row, lanes) for chunk in chunks], codes)
             for place, output in enumerate(found):
-                out[place * rows + row] = output.spread(lanes)
+                out[place * rows.stop + row] = output.spread(lanes)

@@ -1,7 +1,7 @@
 """What a fitted model can give for a row."""
 
 import math
-from collections.abc import Sequence
+from dataclasses import dataclass
 from enum import Enum
 from typing import Any, NamedTuple
 
@@ -42,17 +42,30 @@ class Form(NamedTuple):
         return self.output in (Output.SCORES, Output.LEFT_OUT_SCORES)
 
 
-def outputs(
-    form: Form, y: Value, fitted: Value, centre: Value, unit: Any, sums: Sequence[Any], w: Any
-) -> tuple[list[Any], Any]:
-    """A row's first outputs, and what its whitened coordinates are multiplied by for its scores.
+@dataclass(slots=True)
+class ModelOfRow:
+    """What a row's outputs need of its group's `Solution`, and of its whitened coordinates."""
 
-    `sums` are the scale, the rounding, and the squares of its whitened coordinates: kept, and not.
-    """
-    scale, rounding, leverage, excess = sums
+    centre: Any
+    unit: Any
+    """Both are y's."""
+    scale: Any = 1.0
+    rounding: Any = 0.0
+    leverage: Any = 0.0
+    """The squares of the coordinates of kept terms."""
+    excess: Any = 0.0
+    """Those of the others."""
+
+
+def outputs(
+    form: Form, model: ModelOfRow, y: Value, fitted: Value, w: Any
+) -> tuple[list[Any], Any]:
+    """A row's first outputs, and what its whitened coordinates are multiplied by for its scores."""
+    scale, rounding, leverage = model.scale, model.rounding, model.leverage
     if form.output in (Output.PREDICTION, Output.LEVERAGE):
-        known = (fitted - fitted == 0) & (excess <= 1)
-        return [where(known, centre + unit * fitted, math.nan), leverage][: form.output.value], None
+        is_known = (fitted - fitted == 0) & (model.excess <= 1)
+        prediction = where(is_known, model.centre + model.unit * fitted, math.nan)
+        return [prediction] if form.output == Output.PREDICTION else [prediction, leverage], None
     root, free = w.sqrt() if form.weighted else 1.0, 1 - w * leverage
     residual = (y - fitted) * scale * root
     others_suffice = free > _OWN_FIT + rounding

@@ -6,14 +6,16 @@ from functools import partial
 import numpy as np
 
 from r2frame._engine.data.columns import Column, Columns
-from r2frame._engine.data.matrices import copy_rows, rows_at_once
-from r2frame._engine.jit import CACHED_BYTES, Array, padded
-from r2frame._engine.keys.sorting import by_code
+from r2frame._engine.data.matrices import rows_at_once
+from r2frame._engine.jit import Array, padded
+from r2frame._engine.keys.grouping import Morsel
+from r2frame._engine.machine.sizes import CACHED_BYTES
 from r2frame._engine.machine.threads import MORSEL, Span, for_each_morsel, run, split
-from r2frame._engine.regression.narrow import Narrow, project_narrow
+from r2frame._engine.regression.narrow import Narrow, Planes, project_narrow
 from r2frame._engine.regression.outputs import Form, Output
 from r2frame._engine.regression.solution import OVERRUN, Solution
 from r2frame._engine.regression.wide import Wide, project_wide
+from r2frame._engine.sums.cross_products import MatrixRows
 from r2frame._engine.sums.layout import MOST_WRITTEN_OUT
 
 
@@ -28,42 +30,49 @@ class Projector:
         output: Output,
         triangular: bool = True,
     ) -> None:
-        self.values, self._count = values, len(solution.sizes)
-        self._n_numeric = len(solution.centres)
-        self._entries, self._most = len(values) - weighted, int(solution.sizes.max(initial=1))
+        self.values, numeric = values, len(solution.centres)
+        self._entries = len(values) - 1 if weighted else len(values)
+        self._most = int(solution.sizes.max(initial=1))
         collinear = not solution.kept[~np.isnan(solution.slopes)].all()
         self.form = Form(output, weighted, bool((solution.units != 1).any()), collinear)
-        self.n_scores = self._most * self.form.has_scores
-        self.narrow = None
-        self._general = self._entries > self._n_numeric or not triangular
-        if not self._general and self._entries <= MOST_WRITTEN_OUT:
-            self.narrow = Narrow(self.form, self._n_numeric)
-            self.planes = self.narrow.planes(solution)
+        self.n_scores = self._most if self.form.has_scores else 0
+        general = self._entries > numeric or not triangular
+        self.is_narrow = not general and self._entries <= MOST_WRITTEN_OUT
+        if self.is_narrow:
+            self._narrow = Narrow(self.form, numeric)
+            self._planes = self._narrow.planes(solution)
         else:
-            self._wide = Wide.of(solution)
+            self._wide = Wide.of(solution, self._entries, general)
+
+    def planes(self, groups: Array) -> Planes:
+        """Narrow models, for codes that stand for some groups."""
+        return Planes(self._narrow, self._planes, groups)
 
     def project(self, codes: Array | None, groups: Array, start: int, stop: int) -> Array:
         """Some rows' outputs, indexed [output, row]. Code c has group groups[c], or none if that is
         past the last; a row without a model, or with a value missing, gives NaN."""
-        columns, rows, entries = Columns(self.values), stop - start, self._entries
-        out = np.empty((min(self.form.output.value, 2) + self.n_scores, rows))
-        if self.narrow:  # only ever for all rows: its residuals are summed where they are found
-            form = self.narrow, columns.storages, self.planes.nbytes > CACHED_BYTES
-            inputs = self.planes, groups, columns.table, codes, rows, out
-            for_each_morsel(partial(project_narrow, *form, *inputs), rows)
+        everything, count, entries = (
+            Morsel(Columns.of(self.values), 0, stop, codes),
+            stop - start,
+            self._entries,
+        )
+        out = np.empty((min(self.form.output.value, 2) + self.n_scores, count))
+        if self.is_narrow:  # only ever for all rows: its residuals are summed where they are found
+            far = self._planes.nbytes > CACHED_BYTES
+            for_each_morsel(
+                partial(project_narrow, self.planes(groups), far, everything, out), count
+            )
             return out
-        models = self.form, columns.is_long, self._general, *self._wide, groups, self._count
 
         def project(span: Span) -> None:
             work = np.empty(2 * padded(entries) + self._most + OVERRUN)
             at_once = min(rows_at_once(entries, len(groups)), 2**29 // (entries * self._most))
             for a, b in span.morsels(MORSEL / at_once):
                 out[:2, a:b], out[2:, a:b] = np.nan, 0
-                some = None if codes is None else codes[start + a : start + b]
-                inputs = copy_rows(columns, start + a, start + b), by_code(some), some, b - a
+                rows, first = MatrixRows.of(everything, start + a, start + b), out.ravel()[a:]
                 project_wide(
-                    *models, self._n_numeric, entries, *inputs, work, rows, out.ravel()[a:]
+                    self.form, self._wide, rows, groups=groups, work=work, out=first, stride=count
                 )
 
-        run(project, split(rows, entries * (1 + self._most / 16)))
+        run(project, split(count, entries * (1 + self._most / 16)))
         return out

@@ -4,6 +4,7 @@ from functools import lru_cache
 
 import numpy as np
 
+from r2frame._engine.data.arrays import take
 from r2frame._engine.data.columns import from_numpy
 from r2frame._engine.jit import Array
 from r2frame._engine.keys.grouping import ArrayKeys, Grouping
@@ -52,25 +53,24 @@ def residual_sums(projector: Projector, grouping: Grouping, groups: Array) -> Su
     """For each of a grouping's groups, whose models are `groups`, the `products` of both residuals
     with themselves, and then the sums of any scores or the `products` of left-out ones."""
     layout = _layout(projector.form.output, projector.n_scores)
-    if projector.narrow:
+    if projector.is_narrow:
         return scan_derived(
-            layout, projector.values, grouping, projector.narrow, projector.planes, groups
+            layout, projector.values, grouping, lambda some: projector.planes(take(groups, some))
         )
     if not len(grouping):
         return Sums(layout, np.zeros((1, layout.width, 0)))
     codes = grouping.row_groups() if grouping.is_keyed else None
-    step, parts = max(1, _FLOATS_AT_ONCE // layout.n_values), []
+    step = max(1, _FLOATS_AT_ONCE // layout.n_values)
+    found: list[Array] = []
+    parts: list[Sums] = []
     for start in range(0, max(grouping.rows, 1), step):
         stop = min(start + step, grouping.rows)
         outputs = list(map(from_numpy, projector.project(codes, groups, start, stop)))
         some = Grouping(ArrayKeys([] if codes is None else [codes[start:stop]]), stop - start)
-        parts.append((scan(layout, outputs, some), some.keys.arrays or [np.zeros(1, np.uint32)]))
-        if len(parts) > 1 and (
-            stop == grouping.rows or sum(len(own) for own, _ in parts) > 2 * len(grouping)
-        ):
-            keys = ArrayKeys([np.concatenate([own for _, (own,) in parts])])
+        parts.append(scan(layout, outputs, some))
+        found += some.keys.arrays or [np.zeros(1, np.uint32)]
+        if len(parts) > 1 and (stop == grouping.rows or sum(map(len, parts)) > 2 * len(grouping)):
+            keys = ArrayKeys([np.concatenate(found)])
             segments = keys.segments()
-            parts = [
-                (merge([own for own, _ in parts], segments), keys.take(segments.firsts()).arrays)
-            ]
-    return parts[0][0]
+            found, parts = list(keys.take(segments.firsts()).arrays), [merge(parts, segments)]
+    return parts[0]

@@ -1,15 +1,18 @@
 """Models with text or many terms: taken row by row, a vector of terms at a time."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from r2frame._engine.data.matrices import is_complete, matrix_rows, within
+from r2frame._engine.data.matrices import is_complete, within
 from r2frame._engine.data.reading import difference, leading, least
 from r2frame._engine.jit import (
     LANES,
-    Array,
     Buffer,
+    Bundle,
+    Integer,
+    Items,
     Value,
     Variable,
     each,
@@ -18,26 +21,35 @@ from r2frame._engine.jit import (
     when,
     where,
 )
-from r2frame._engine.machine.precision import multiply_add
-from r2frame._engine.regression.outputs import Form, outputs
+from r2frame._engine.machine.precision import Numbers, multiply_add
+from r2frame._engine.regression.outputs import Form, ModelOfRow, outputs
 from r2frame._engine.regression.solution import OVERRUN, Solution
+from r2frame._engine.sums.cross_products import MatrixRows
 
 # A group's integers. The terms of its numeric predictors come last.
 _SIZE, _FIRST_TERM, _MATRIX_START, _TERMS = range(4)
 
 
-class Wide(NamedTuple):
+@dataclass(slots=True)
+class Wide(Bundle):
     """The models as `project_wide` takes them: a row for each group, or arrays that can overrun."""
 
-    integers: Array
-    floats: Array
+    integers: Items
+    floats: Items
     """The centres, then the units, each padded to whole vectors; then the scale and rounding."""
-    slopes: Array
-    kept: Array
-    whiteners: Array
+    slopes: Items
+    kept: Items
+    whiteners: Items
+    count: Integer
+    n_numeric: Integer
+    """Counting y."""
+    entries: Integer
+    """A row has y and the other numbers, then each text predictor's term. Any weight follows."""
+    general: bool
+    """If not, the models have no text, and their whiteners are triangular."""
 
     @classmethod
-    def of(cls, solution: Solution) -> "Wide":
+    def of(cls, solution: Solution, entries: int, general: bool) -> "Wide":
         starts = [solution.term_starts[:-1], solution.matrix_starts]
         spare = np.ones((-len(solution.centres) % LANES, len(solution.sizes)))
         return cls(
@@ -48,84 +60,101 @@ class Wide(NamedTuple):
             np.pad(solution.slopes, (0, OVERRUN)),
             np.pad(solution.kept, (0, OVERRUN)),
             solution.whiteners,
+            count=len(solution.sizes),
+            n_numeric=len(solution.centres),
+            entries=entries,
+            general=general,
         )
+
+
+class _Row:
+    """One row under its group's model, in a kernel."""
+
+    def __init__(self, form: Form, models: Wide, group: Value, work: Buffer) -> None:
+        self._form, self._models = form, models
+        width, spare = padded(models.n_numeric), padded(models.entries)
+        self._integers = models.integers.after(group * (_TERMS + models.n_numeric - 1))
+        self.size, self._first_term = self._integers[_SIZE], self._integers[_FIRST_TERM]
+        self._centres = models.floats.after(group * (2 * width + 2))
+        self._units = self._centres.after(width)
+        self._coordinates, self._terms = work, work.after(spare).view(np.int64)
+        self.whitened = work.after(2 * spare)
+        unit = self._units[0] if form.has_units else 1.0
+        self.model = ModelOfRow(self._centres[0], unit, self._units[width], self._units[width + 1])
+
+    def _place_text(self, values: Numbers) -> None:
+        """Find each entry's term, and the coordinates of text. A reference level, term 0, has 0."""
+        models, terms = self._models, self._terms
+        terms[0] = 0
+        for at in each(1, models.n_numeric):
+            terms[at] = self._integers[_TERMS - 1 + at]
+        for at in each(models.n_numeric, models.entries):
+            terms[at] = leading(values[at]).to_int()
+            self._coordinates[at] = (terms[at] > 0).to_float()
+
+    def fitted(self, values: Numbers) -> Any:
+        """It leaves the row's coordinates for `whiten`."""
+        models, slopes = self._models, self._models.slopes.after(self._first_term)
+        in_lanes = Variable(Value(0.0).spread(LANES))
+        for at in each(0, models.n_numeric, LANES):
+            distance = difference(values.load(at, LANES), self._centres.load(at, LANES), 1)
+            distance = distance / self._units.load(at, LANES) if self._form.has_units else distance
+            distance = where(within(at, 1), 1.0, distance)  # the constant replaces y
+            self._coordinates[at] = distance
+            if not models.general:
+                terms = distance * slopes.load(at, LANES)
+                in_lanes.value += where(within(at, self.size), terms, 0.0)
+        total = Variable(in_lanes.value.total())
+        if models.general:
+            self._place_text(values)
+            for at in each(0, models.entries):
+                total.value += self._coordinates[at] * slopes[self._terms[at]]
+        return total.value
+
+    def whiten(self) -> None:
+        models, size = self._models, self.size
+        leverage, excess = (Variable(Value(0.0).spread(OVERRUN)) for _ in range(2))
+        whitener = models.whiteners.after(self._integers[_MATRIX_START])
+        for k in each(0, size, OVERRUN):
+            block = Variable(Value(0.0).spread(OVERRUN))
+            end = models.entries if models.general else least(models.entries, k + OVERRUN)
+            for at in each(0, end):
+                line = whitener.load(
+                    (self._terms[at] if models.general else at) * size + k, OVERRUN
+                )
+                block.value = multiply_add(line, self._coordinates[at], block.value)
+            u = where(within(k, size, OVERRUN), block.value, 0.0)
+            if self._form.has_collinear:
+                is_kept = models.kept.load(self._first_term + k, OVERRUN) != 0
+                excess.value += where(is_kept, 0.0, u * u)
+                u = where(is_kept, u, 0.0)
+            self.whitened[k], leverage.value = u, leverage.value + u * u
+        self.model.leverage, self.model.excess = leverage.value.total(), excess.value.total()
 
 
 @kernel
 def project_wide(
     form: Form,
-    long: bool,
-    general: bool,
-    integers: Buffer,
-    floats: Buffer,
-    slopes: Buffer,
-    kept: Buffer,
-    whiteners: Buffer,
+    models: Wide,
+    rows: MatrixRows,
+    *,
     groups: Buffer,
-    n_groups: Value,
-    n_numeric: Value,
-    entries: Value,
-    matrix: Buffer,
-    order: Buffer | None,
-    codes: Buffer | None,
-    count: Value,
     work: Buffer,
-    rows: Value,
     out: Buffer,
+    stride: Value,
 ) -> None:
-    """A row's `entries` are y and the other `n_numeric` numbers, then each text predictor's term.
-    Any weight follows. Rows that have no model, or miss a value, are passed over.
-
-    Unless they are `general`, the models have no text, and their whiteners are triangular.
-    """
-    width, spare = padded(n_numeric), padded(entries)
-    z, terms, whitened = work, work.after(spare).view(np.int64), work.after(2 * spare)
-    for _, row, values in matrix_rows(matrix, entries + form.weighted, long, order, 0, count):
-        group = groups[codes[row] if codes else 0]
-        w = leading(values[entries]) if form.weighted else Value(1.0)
-        with when((group < n_groups) & (w > 0) & is_complete(values, entries)):
-            own = integers.after(group * (_TERMS + n_numeric - 1))
-            centres = floats.after(group * (2 * width + 2))
-            size, first, units = own[_SIZE], own[_FIRST_TERM], centres.after(width)
-            fitted = Variable(Value(0.0).spread(LANES))
-            for at in each(0, n_numeric, LANES):
-                distance = difference(values.load(at, LANES), centres.load(at, LANES), 1)
-                distance = distance / units.load(at, LANES) if form.has_units else distance
-                z[at] = distance = where(within(at, 1), 1.0, distance)  # the constant replaces y
-                if not general:
-                    fitted.value += where(
-                        within(at, size), distance * slopes.load(first + at, LANES), 0.0
-                    )
-            total = Variable(fitted.value.total())
-            if general:
-                terms[0] = 0
-                for at in each(1, n_numeric):
-                    terms[at] = own[_TERMS - 1 + at]
-                for at in each(n_numeric, entries):  # a reference level, term 0, adds nothing
-                    terms[at] = leading(values[at]).to_int()
-                    z[at] = (terms[at] > 0).to_float()
-                for at in each(0, entries):
-                    total.value += z[at] * slopes[first + terms[at]]
-
-            leverage, excess = (Variable(Value(0.0).spread(OVERRUN)) for _ in range(2))
-            whitener = whiteners.after(own[_MATRIX_START])
-            for k in each(0, size, OVERRUN) if form.whitens else ():
-                block = Variable(Value(0.0).spread(OVERRUN))
-                for at in each(0, entries if general else least(entries, k + OVERRUN)):
-                    line = whitener.load((terms[at] if general else at) * size + k, OVERRUN)
-                    block.value = multiply_add(line, z[at], block.value)
-                u = where(within(k, size, OVERRUN), block.value, 0.0)
-                if form.has_collinear:
-                    is_kept = kept.load(first + k, OVERRUN) != 0
-                    excess.value += where(is_kept, 0.0, u * u)
-                    u = where(is_kept, u, 0.0)
-                whitened[k], leverage.value = u, leverage.value + u * u
-
-            unit = units[0] if form.has_units else 1.0
-            y = difference(values[0], centres[0], 1) / unit
-            sums = [units[width], units[width + 1], leverage.value.total(), excess.value.total()]
-            found, factor = outputs(form, y, total.value, centres[0], unit, sums, w)
+    """Write outputs `stride` apart. Rows that have no model, or miss a value, are passed over."""
+    for _, row, values in rows.matrix.rows(rows.order, 0, rows.count):
+        group = groups[rows.codes[row] if rows.codes else 0]
+        w = leading(values[models.entries]) if form.weighted else Value(1.0)
+        with when((group < models.count) & (w > 0) & is_complete(values, models.entries)):
+            projected = _Row(form, models, group, work)
+            fitted, model = projected.fitted(values), projected.model
+            if form.whitens:
+                projected.whiten()
+            y = difference(values[0], model.centre, 1) / model.unit
+            found, factor = outputs(form, model, y, fitted, w)
             for place, output in enumerate(found):
-                out[place * rows + row] = output
-            for k in each(0, size) if form.has_scores else ():
-                out[(2 + k) * rows + row] = factor * whitened[k]
+                out[place * stride + row] = output
+            for k in each(0, projected.size) if form.has_scores else ():
+                out[(2 + k) * stride + row] = factor * projected.whitened[k]

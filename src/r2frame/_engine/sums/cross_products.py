@@ -1,13 +1,29 @@
 """The loop that adds rows to the co-moments of many columns, a vector of them at a time."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
-from r2frame._engine.data.matrices import is_complete, matrix_rows, within
+from r2frame._engine.data.columns import from_numpy
+from r2frame._engine.data.matrices import Matrix, copy_rows, is_complete, within
 from r2frame._engine.data.reading import difference, is_used, settled
-from r2frame._engine.jit import LANES, Buffer, Value, Variable, each, kernel, padded, when
+from r2frame._engine.jit import (
+    LANES,
+    Buffer,
+    Bundle,
+    Integer,
+    Items,
+    Value,
+    Variable,
+    each,
+    kernel,
+    padded,
+    when,
+)
+from r2frame._engine.keys.grouping import Morsel
+from r2frame._engine.keys.sorting import sort_rows
 from r2frame._engine.machine.precision import Numbers, multiply_add, select
-from r2frame._engine.sums.layout import ROWS, WEIGHT
+from r2frame._engine.sums.layout import ROWS, WEIGHT, triangle_row
 from r2frame._engine.sums.records import Centred, Log, Record, Shape
 
 _TOGETHER = 4
@@ -31,9 +47,8 @@ class _Pending:
             self.weights[row] = 0.0
             for at in each(0, self._width):
                 self.deviations(row)[at] = 0.0
-        triangle = Record(self._shape, self._records, self.code.value).fields.after(
-            self._shape.head
-        )
+        record = Record(self._shape, self._records, self.code.value)
+        triangle = record.fields.after(self._shape.layout.first_product)
         rows, first = list(map(self.deviations, range(_TOGETHER))), Variable(0)
         for i in each(0, self._width, 2):  # padded to whole vectors, two lines are equally long
             weighted = [
@@ -51,52 +66,56 @@ class _Pending:
         self.count.value = 0
 
 
-def _square_of(at: Any) -> Any:
-    """The place in a record's triangle of one value's square."""
-    before = at & -LANES
-    return (before * (before + LANES) >> 1) + (at - before) * (before + LANES) + at
+@dataclass(slots=True)
+class MatrixRows(Bundle):
+    """Rows that have been copied to a matrix."""
+
+    matrix: Matrix
+    codes: Items
+    order: Items
+    """One that puts the rows of each code together. Both are None without keys."""
+    count: Integer
+
+    @staticmethod
+    def of(morsel: Morsel, start: int, stop: int) -> "MatrixRows":
+        codes = morsel.codes
+        if codes is not None:
+            codes = codes[start - morsel.start : stop - morsel.start]
+        order = None if codes is None else sort_rows([from_numpy(codes)]).order
+        return MatrixRows(copy_rows(morsel.columns, start, stop), codes, order, stop - start)
 
 
 @kernel
 def add_cross_products(
-    shape: Shape,
-    long: bool,
-    matrix: Buffer,
-    order: Buffer | None,
-    codes: Buffer | None,
-    start: Value,
-    stop: Value,
-    records: Buffer,
-    log_records: Buffer,
-    log_codes: Buffer,
-) -> Value:
-    """As `add_rows`, for a looped layout and rows that have been copied to a matrix."""
+    shape: Shape, rows: MatrixRows, records: Buffer, log: Log, start: Value
+) -> Any:
+    """As `add_rows`, for a looped layout. It goes by places in the rows' order."""
     layout, precision, size = shape.layout, shape.precision, shape.layout.n_values
     pending, first_moment = _Pending(shape, records), layout.first_moments[0]
-    for place, row, values in matrix_rows(matrix, size + layout.weighted, long, order, start, stop):
-        record = Record(shape, records, codes[row] if codes else 0)
+    for place, row, values in rows.matrix.rows(rows.order, start, rows.count):
+        record = Record(shape, records, rows.codes[row] if rows.codes else 0)
         weight, fields = values[size] if layout.weighted else Value(1.0), record.fields
         used = is_complete(values, size) & is_used([weight], True)
 
         def factors(values: Numbers = values) -> Iterator[Centred]:
             for at in each(0, size):
-                yield Centred(at, first_moment + at, shape.head + _square_of(at), values[at])
+                squares_field = layout.first_product + triangle_row(at) + at
+                yield Centred(at, first_moment + at, squares_field, values[at])
 
         with when(~used, likely=False):
             fields[layout.first_count] += 1.0
         with when(used, likely=True):
             refuses, count = record.refuses(weight), pending.count.value
-            with when(
-                (count > 0) & ((count == _TOGETHER) | (pending.code.value != record.code) | refuses)
-            ):
+            cannot_join = (count == _TOGETHER) | (pending.code.value != record.code) | refuses
+            with when((count > 0) & cannot_join):
                 pending.add()
             with when(refuses, likely=False):
-                record.make_room(place, weight, factors, Log(log_records, log_codes))
+                record.make_room(place, weight, factors, log)
             weight, deviations = settled(weight, precision), pending.deviations(pending.count.value)
             for at in each(0, size, LANES):
-                own = difference(values.load(at, LANES), record.shift(at, LANES), precision)
-                deviations[at] = own = select(within(at, size), own, 0.0)
-                fields[first_moment + at] = fields.load(first_moment + at, LANES) + weight * own
+                some = difference(values.load(at, LANES), record.shift(at, LANES), precision)
+                deviations[at] = some = select(within(at, size), some, 0.0)
+                fields[first_moment + at] = fields.load(first_moment + at, LANES) + weight * some
             fields[layout.field(ROWS)] += 1.0
             if layout.weighted:
                 fields[layout.field(WEIGHT)] += weight
@@ -104,4 +123,4 @@ def add_cross_products(
             pending.count.value += 1
     with when(pending.count.value > 0):
         pending.add()
-    return stop
+    return rows.count

@@ -11,14 +11,25 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from r2frame._engine.jit import Array
+from r2frame._engine.jit import LANES, Array, padded
+from r2frame._engine.machine.precision import Number, select
 
 MOST_WRITTEN_OUT = 7
 """The cross-products of more columns than this are taken by a loop, not one by one."""
 
 
 class Operation(IntEnum):
-    COLUMN, ADD, SUBTRACT, MULTIPLY, ABSOLUTE, CENTRE = range(6)
+    COLUMN, ADD, SUBTRACT, MULTIPLY, DIVIDE, ABSOLUTE, CENTRE = range(7)
+
+
+_SPELLINGS = {
+    Operation.ADD: "({} + {})",
+    Operation.SUBTRACT: "({} - {})",
+    Operation.MULTIPLY: "{} * {}",
+    Operation.DIVIDE: "{} / ({})",
+    Operation.ABSOLUTE: "abs({})",
+    Operation.CENTRE: "({0} - mean({0}))",
+}
 
 
 class Factor(NamedTuple):
@@ -34,16 +45,20 @@ class Factor(NamedTuple):
     def __mul__(self, other: "Factor") -> "Factor":  # type: ignore[override]
         return Factor(Operation.MULTIPLY, (self, other))
 
+    def __truediv__(self, other: "Factor") -> "Factor":
+        return Factor(Operation.DIVIDE, (self, other))
+
     def __abs__(self) -> "Factor":
         return Factor(Operation.ABSOLUTE, (self,))
 
     @property
     def degree(self) -> int:
-        """The power of the data's unit that it is in."""
+        """How many values it multiplies or divides, which bounds its size."""
         if self.operation == Operation.COLUMN:
             return 1
         degrees: list[int] = [operand.degree for operand in self.operands]
-        return sum(degrees) if self.operation == Operation.MULTIPLY else max(degrees)
+        is_product = self.operation in (Operation.MULTIPLY, Operation.DIVIDE)
+        return sum(degrees) if is_product else max(degrees)
 
     @property
     def columns(self) -> set[int]:
@@ -56,6 +71,11 @@ class Factor(NamedTuple):
             return column(places[self.operands[0]])
         return Factor(self.operation, tuple(part.renumbered(places) for part in self.operands))
 
+    def spelled(self, names: Sequence[str]) -> str:
+        if self.operation == Operation.COLUMN:
+            return names[self.operands[0]]  # type: ignore[no-any-return]
+        return _SPELLINGS[self.operation].format(*(part.spelled(names) for part in self.operands))
+
 
 def column(place: int) -> Factor:
     """One of the columns of values. The first is y."""
@@ -67,18 +87,46 @@ def centred(factor: Factor) -> Factor:
     return Factor(Operation.CENTRE, (factor,))
 
 
+class Combine(IntEnum):
+    """How two rows' terms, or two records' sums, become one. Zero must change nothing."""
+
+    ADD, MAX = range(2)
+
+    def of(self, a: Number, b: Number) -> Number:
+        match self:
+            case Combine.ADD:
+                return a + b
+            case Combine.MAX:
+                return select(b > a, b, a)
+
+
 class Sum(NamedTuple):
     factors: tuple[Factor, ...]
     weight_power: int
+    combine: Combine = Combine.ADD
+
+    @property
+    def columns(self) -> frozenset[int]:
+        return frozenset().union(*(factor.columns for factor in self.factors))
 
     def renumbered(self, places: dict[int, int]) -> "Sum":
         factors = (factor.renumbered(places) for factor in self.factors)
-        return total(*factors, weight_power=self.weight_power)
+        return self._replace(factors=tuple(sorted(factors)))
+
+    def spelled(self, names: Sequence[str]) -> str:
+        """For a message, with the names of the columns, and without any weights."""
+        product = " * ".join(factor.spelled(names) for factor in self.factors) or "1"
+        return f"{'sum' if self.combine == Combine.ADD else self.combine.name.lower()}({product})"
 
 
 def total(*factors: Factor, weight_power: int = 1) -> Sum:
     """Σ w ** weight_power times the product of some factors, over a group's used rows."""
     return Sum(tuple(sorted(factors)), weight_power)
+
+
+def largest(factor: Factor) -> Sum:
+    """The greatest size of a factor in a group's used rows."""
+    return Sum((abs(factor),), 0, Combine.MAX)
 
 
 ROWS, WEIGHT = total(weight_power=0), total()
@@ -96,8 +144,9 @@ class Layout:
     A row is used if no column is missing and its weight is above zero. With `cross_products`, the
     co-moments of all those columns are taken too.
 
-    A group's *fields* are these sums and the ones of lower degree that they need; the `Count`s;
-    the mean of each centred factor; and the co-moments, if they are too many to list.
+    A group's *record* has these *fields*: the sums, with those of lower degree that they need; the
+    `Count`s; each centred factor's *shift*, which its sums are taken about; the low part of each
+    shift; and, if they are too many to list, the co-moments as a `looped` triangle.
     """
 
     def __init__(
@@ -110,25 +159,34 @@ class Layout:
     ) -> None:
         self.n_values, self.weighted = n_values, weighted
         self.looped = cross_products and n_values > MOST_WRITTEN_OUT
-        self.counts = list(Count)[: len(Count) if count_causes else 1]
+        self.counts = list(Count) if count_causes else [Count.DROPPED]
         self.sums: dict[Sum, int] = {}
         """The field of each."""
-        deviations = [centred(column(at)) for at in range(n_values if cross_products else 0)]
-        pairs = [
-            (a, b)
-            for at, a in enumerate(deviations * (not self.looped))
-            for b in deviations[: at + 1]
-        ]
-        for each in [ROWS, WEIGHT, *map(total, deviations), *(total(*p) for p in pairs), *sums]:
+        wanted = [ROWS, WEIGHT]
+        if cross_products:
+            deviations = [centred(column(at)) for at in range(n_values)]
+            wanted += map(total, deviations)
+            if not self.looped:
+                wanted += [
+                    total(a, b) for at, a in enumerate(deviations) for b in deviations[: at + 1]
+                ]
+        for each in [*wanted, *sums]:
             self._add(each)
-        found = [f for each in self.sums for f in each.factors if f.operation == Operation.CENTRE]
-        self.centred = list(dict.fromkeys(found))
+        factors = (factor for each in self.sums for factor in each.factors)
+        self.centred = list(dict.fromkeys(f for f in factors if f.operation == Operation.CENTRE))
         for factor in self.centred:
             self._add(total(factor))
+        # Sums that combine alike lie together, to be updated as vectors.
+        by_combine = sorted(self.sums, key=lambda each: each.combine)
+        self.sums = {each: field for field, each in enumerate(by_combine)}
+
         self.first_count = len(self.sums)
-        self.first_mean = self.first_count + len(self.counts)
-        self.first_product = self.first_mean + len(self.centred)
-        self.width = self.first_product + self.looped * n_values * (n_values + 1) // 2
+        self.first_shift = self.first_count + len(self.counts)
+        self.first_low = self.first_shift + len(self.centred)
+        self.width = self.first_product = self.first_low + len(self.centred)
+        if self.looped:
+            self.first_product = padded(self.first_product)
+            self.width = self.first_product + triangle_row(padded(n_values))
         self._identity = (n_values, weighted, tuple(self.sums), count_causes, self.looped)
         self._hash = hash(self._identity)
 
@@ -143,7 +201,7 @@ class Layout:
 
     def stored(self, each: Sum) -> Sum:
         """Without weights, sums that differ only in their power are one."""
-        return each if self.weighted else Sum(each.factors, 0)
+        return each if self.weighted else Sum(each.factors, 0, each.combine)
 
     def _add(self, each: Sum) -> None:
         if self.stored(each) not in self.sums:
@@ -153,6 +211,11 @@ class Layout:
 
     def field(self, each: Sum) -> int:
         return self.sums[self.stored(each)]
+
+    @cached_property
+    def combines(self) -> list[Combine]:
+        """Of the fields before the shifts."""
+        return [each.combine for each in self.sums] + [Combine.ADD] * len(self.counts)
 
     @cached_property
     def squares_weights(self) -> bool:
@@ -167,31 +230,47 @@ class Layout:
     def product_fields(self) -> Array:
         """With `cross_products`, the field of the co-moment of each two columns."""
         if not self.looped:
-            own: Sequence[Factor] = self.centred[: self.n_values]
-            return np.array([[self.field(total(a, b)) for b in own] for a in own])
+            deviations = self.centred[: self.n_values]
+            return np.array([[self.field(total(a, b)) for b in deviations] for a in deviations])
         rows, columns = np.indices((self.n_values,) * 2)
         high, low = np.maximum(rows, columns), np.minimum(rows, columns)
-        fields: Array = self.first_product + high * (high + 1) // 2 + low
+        fields: Array = self.first_product + triangle_row(high) + low
         return fields
 
     @cached_property
     def shifting_steps(self) -> Array:
         """Rows of (field, source, factor), for field += source * what is added to that factor.
 
-        This is Horner's scheme for (deviation + distance) ** k, one centred factor at a time.
+        This is Horner's scheme for (deviation + distance) ** k, one centred factor at a time:
+        k turns over its sums, each from the highest power down.
         """
         places, steps = {factor: at for at, factor in enumerate(self.centred)}, []
         for each, field in self.sums.items():
             for factor, lower in _lowered(each).items():
                 power, source = each.factors.count(factor), self.field(lower)
-                steps += [(places[factor], turn, -power, field, source) for turn in range(power)]
+                steps += [(places[factor], turn, power, field, source) for turn in range(power)]
         table = np.array(steps, np.int64).reshape(-1, 5)
         if self.looped:
-            own, other = np.indices((self.n_values,) * 2).reshape(2, -1)
-            fields, sources = self.product_fields.ravel(), np.array(self.first_moments)[other]
-            pairs = np.column_stack([own, 0 * own, 0 * own - 2, fields, sources])
-            table = np.concatenate([table, pairs, pairs[own == other] + [0, 1, 0, 0, 0]])
-        return np.ascontiguousarray(table[np.lexsort(table.T[::-1])][:, [3, 4, 0]])
+            table = np.concatenate([table, self._steps_of_products()])
+        factors, turns, powers, fields, sources = table.T
+        return np.column_stack([fields, sources, factors])[np.lexsort([-powers, turns, factors])]
+
+    def _steps_of_products(self) -> Array:
+        """As in `shifting_steps`. A product takes one turn for each factor, so a square two."""
+        factor, other = np.indices((self.n_values,) * 2).reshape(2, -1)
+        field, source = self.product_fields.ravel(), np.array(self.first_moments)[other]
+        power = np.full_like(factor, 2)  # so that they come before the first moments
+        first_turn, second_turn = (
+            np.column_stack([factor, np.full_like(factor, turn), power, field, source])
+            for turn in (0, 1)
+        )
+        return np.concatenate([first_turn, second_turn[factor == other]])
+
+
+def triangle_row(row: Any) -> Any:
+    """Where a row starts in a lower triangle whose rows are padded to whole vectors."""
+    above = row & -LANES
+    return (above * (above + LANES) >> 1) + (row - above) * (above + LANES)
 
 
 def _lowered(each: Sum) -> dict[Factor, Sum]:

@@ -1,26 +1,42 @@
-"""Merge records. Threads, flushes, batches, partitions and roll-ups all come through here."""
+"""Merge records. Threads, flushes, batches, partitions and roll-ups all come through here.
 
+The records of a group are moved to its mean, and then combined field by field.
+`docs/architecture.md` has the algebra.
+"""
+
+import math
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from enum import IntFlag
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from r2frame._engine.data.reading import least
-from r2frame._engine.jit import Array, Buffer, Value, Variable, address, each, kernel, where
+from r2frame._engine.jit import (
+    Array,
+    Buffer,
+    Bundle,
+    Integer,
+    Items,
+    Value,
+    Variable,
+    address,
+    each,
+    kernel,
+    where,
+)
 from r2frame._engine.keys.sorting import Segments
-from r2frame._engine.machine.precision import Number, Numbers, promote, select, two_sum
+from r2frame._engine.machine.extremes import SAFE_DIGITS
+from r2frame._engine.machine.precision import Number, Numbers, Precision, promote, select, two_sum
 from r2frame._engine.machine.threads import for_each_morsel
-from r2frame._engine.sums.layout import WEIGHT, Layout
-from r2frame._engine.sums.records import Shape
+from r2frame._engine.sums.layout import ROWS, WEIGHT, Combine, Layout
 
-_MOST_UNROLLED = 48
 _LONGEST_SUM = 1024
 """Longer segments merge in stages, so that rounding errors do not pile up."""
 _AHEAD = 16
-_SAFE_EXPONENT = 70
-"""Per degree. Formulas can multiply sums of this size, up to the fourth degree, in float64."""
+_WORK_ARRAYS = 5
 # A source of records: the number of its first, its address and size, and its strides in items.
 _FIRST, _ADDRESS, _BYTES, _PART_STRIDE, _FIELD_STRIDE, _RECORD_STRIDE, _SOURCE = range(7)
 
@@ -33,208 +49,251 @@ class Range(IntFlag):
     EXCEEDED = 2
 
 
-class _Form(NamedTuple):
-    precision: int
-    raw: bool
-    weight_field: int
-    squares_weights: bool
+@dataclass(slots=True)
+class _Plan(Bundle):
+    """A layout as numbers, so that all layouts share one kernel."""
+
+    width: Integer
+    rows_field: Integer
+    weight_field: Integer
+    first_shift: Integer
+    first_low: Integer
+    first_moments: Items
+    shifting_steps: Items
+    not_added: Items
+    """Rows of (field, `Combine`)."""
+    sizes: Items
+    """Rows of (field, degree, the rows from which zero is suspect, or 0 if it never is)."""
+    least_weight: Items
+    """A record with less has lost its sums of squared weights."""
 
 
-class _Tables(NamedTuple):
-    """What the kernel loops over: arrays of rows or, to unroll it, their constant bytes."""
-
-    sums: Any
-    """(field, its place in a source)"""
-    means: Any
-    """(number, field, the field of its first moment, the place of its low part or -1)"""
-    steps: Any
-    sizes: Any
-    """(field, degree, the rows from which zero is suspect, or 0 if it never is)"""
+def _sizes(layout: Layout) -> list[tuple[int, int, int]]:
+    """The fields whose sizes bound all others: the means, the weight, and the sums of squares."""
+    sizes = [(field, 1, 0) for field in range(layout.first_shift, layout.first_low)]
+    sizes.append((layout.field(WEIGHT), 2, 0))
+    for (factors, _, _), field in layout.sums.items():
+        if factors and factors[::2] == factors[1::2]:
+            is_centred = any(factor in layout.centred for factor in factors)
+            sizes.append((field, sum(factor.degree for factor in factors), 2 if is_centred else 1))
+    if layout.looped:
+        sizes += [(field, 2, 2) for field in layout.product_fields.diagonal()]
+    return sizes
 
 
 @lru_cache(64)
-def _tables(layout: Layout, shape: Shape | None, unrolled: bool) -> _Tables:
-    fields = np.r_[: layout.first_mean, layout.first_product : layout.width]
-    lows = layout.first_moments
-    if shape:
-        lows = [shape.first_low + at if shape.long else -1 for at in range(len(lows))]
-    means = [
-        (at, layout.first_mean + at, field, low)
-        for at, (field, low) in enumerate(zip(layout.first_moments, lows, strict=True))
-    ]
-    sizes = [(field, 1, 0) for _, field, _, _ in means] + [(layout.field(WEIGHT), 2, 0)]
-    for (factors, _), field in layout.sums.items():
-        if factors and factors[::2] == factors[1::2]:  # a sum of squares
-            is_centred = any(factor in layout.centred for factor in factors)
-            sizes.append((field, sum(factor.degree for factor in factors), 1 + is_centred))
-    if layout.looped:
-        sizes += [(field, 2, 2) for field in layout.product_fields.diagonal()]
-    tables = (
-        np.column_stack([fields, shape.places[fields] if shape else fields]),
-        np.array(means, np.int64).reshape(-1, 4),
-        layout.shifting_steps,
-        np.array(sizes, np.int64),
+def _plan(layout: Layout) -> _Plan:
+    not_added = [pair for pair in enumerate(layout.combines) if pair[1] != Combine.ADD]
+    return _Plan(
+        width=layout.width,
+        rows_field=layout.field(ROWS),
+        weight_field=layout.field(WEIGHT),
+        first_shift=layout.first_shift,
+        first_low=layout.first_low,
+        first_moments=np.array(layout.first_moments, np.int64),
+        shifting_steps=layout.shifting_steps,
+        not_added=np.array(not_added, np.int64),
+        sizes=np.array(_sizes(layout), np.int64),
+        least_weight=np.array([10.0 ** (-2 * SAFE_DIGITS) if layout.squares_weights else 0.0]),
     )
-    return _Tables(*(own.astype(np.int64).tobytes() if unrolled else own for own in tables))
 
 
-def _rows(table: Any, width: int) -> Iterator[Sequence[Any]]:
-    if isinstance(table, bytes):
-        return iter(np.frombuffer(table, np.int64).reshape(-1, width).tolist())
+def _rows(table: Buffer, width: int) -> Iterator[Sequence[Any]]:
     return ([table[at + item] for item in range(width)] for at in each(0, table.size, width))
 
 
-class _Members:
+@dataclass(slots=True)
+class _Member:
+    """One record to merge, in a kernel."""
+
+    numbers: Numbers
+    stride: Value
+
+    def __getitem__(self, field: Value) -> Number:
+        return self.numbers[field * self.stride]
+
+
+@dataclass(slots=True)
+class _Members(Bundle):
     """The records to merge, which lie in several sources and are numbered in one sequence."""
 
-    def __init__(self, sources: Buffer, order: Buffer, precision: int, raw: bool) -> None:
-        self._sources, self._order, self._precision, self._raw = sources, order, precision, raw
+    precision: Precision
+    sources: Items
+    source_of_record: Items
+    order: Items
+    starts: Items
+    """With `order`, the `Segments` of the records."""
 
-    def __call__(self, at: Value) -> tuple[Numbers, Any]:
-        """A record, and the items from one of its fields to the next."""
-        item, sources, first = self._order[at], self._sources, Variable(0)
-        for later in each(_SOURCE, sources.size, _SOURCE):
-            first.value = where(item >= sources[later + _FIRST], later, first.value)
-        source = sources.after(first.value)
+    def at(self, place: Value) -> _Member:
+        record = self.order[place]
+        source = self.sources.after(self.source_of_record[record] * _SOURCE)
         memory = Buffer.at(source[_ADDRESS], source[_BYTES], np.float64)
-        record = memory.after((item - source[_FIRST]) * source[_RECORD_STRIDE])
-        stride = 1 if self._raw else source[_FIELD_STRIDE]
-        return Numbers(record, self._precision, source[_PART_STRIDE]), stride
+        first = memory.after((record - source[_FIRST]) * source[_RECORD_STRIDE])
+        return _Member(Numbers(first, self.precision, source[_PART_STRIDE]), source[_FIELD_STRIDE])
+
+    def of(self, group: Value) -> Iterator[_Member]:
+        for place in each(self.starts[group], self.starts[group + 1]):
+            yield self.at(place)
+
+    def prefetch(self, group: Value, width: Value) -> None:
+        for place in each(self.starts[group], self.starts[group + 1]):
+            ahead = self.at(least(place + _AHEAD, self.order.size - 1))
+            for field in (0, 8, 16, 24):
+                ahead.numbers.buffer.prefetch(least(field, width - 1) * ahead.stride)
+
+
+class _Merger:
+    """Merges one group after another, in a kernel. Its `work` starts as zeros."""
+
+    def __init__(self, plan: _Plan, members: _Members, work: Buffer) -> None:
+        self._plan, self._members, parts = plan, members, members.precision
+        self._zero, self.flags = promote(0.0, parts), Variable(0)
+        self._totals, self._moved, self._highs, self._lows, self._pulls = (
+            Numbers(work.after(at * parts * plan.width), parts, plan.width)
+            for at in range(_WORK_ARRAYS)
+        )
+        """A mean is found as high + low + pull: the heaviest member's shift, and a small step."""
+
+    def _factors(self) -> Iterator[Value]:
+        return each(0, self._plan.first_moments.size)
+
+    def _shift(self, member: _Member, at: Value) -> tuple[Number, Number]:
+        return member[self._plan.first_shift + at], member[self._plan.first_low + at]
+
+    def _gap(self, member: _Member, at: Value) -> Number:
+        """How far a member's shift is above the one that was chosen."""
+        high, low = self._shift(member, at)
+        return (high - self._highs[at]) + (low - self._lows[at])
+
+    def find_means(self, group: Value) -> None:
+        plan, highs, lows, pulls = self._plan, self._highs, self._lows, self._pulls
+        so_far = Numbers.local(1, self._members.precision)
+        so_far[0] = self._zero
+        for at in self._factors():
+            highs[at] = lows[at] = pulls[at] = self._zero
+        for member in self._members.of(group):
+            weight, before = member[plan.weight_field], so_far[0]
+            is_heavier, so_far[0] = weight > before, before + weight
+            for at in self._factors():
+                pull = select(is_heavier, -before, weight) * self._gap(member, at)
+                pulls[at] += pull + member[plan.first_moments[at]]
+                high, low = self._shift(member, at)
+                highs[at] = select(is_heavier, high, highs[at])
+                lows[at] = select(is_heavier, low, lows[at])
+            if self._members.precision < Precision.EXTENDED:
+                is_lost = (weight > 0.0) & (weight < plan.least_weight[0])
+                self.flags.value |= where(is_lost, int(Range.EXCEEDED), 0)
+        for at in self._factors():
+            pulls[at] = select(so_far[0] > 0.0, pulls[at] / so_far[0], self._zero)
+
+    def add_members(self, group: Value) -> None:
+        plan, totals, moved = self._plan, self._totals, self._moved
+        for member in self._members.of(group):
+            for field in each(0, plan.width):
+                moved[field] = member[field]
+            for at in self._factors():  # in place of its shift, how far that is from the mean
+                moved[plan.first_shift + at] = self._gap(member, at) - self._pulls[at]
+            for field, source, at in _rows(plan.shifting_steps, 3):
+                moved[field] += moved[plan.first_shift + at] * moved[source]
+            for field, code in _rows(plan.not_added, 2):
+                for combine in set(Combine) - {Combine.ADD}:
+                    combined = combine.of(totals[field], moved[field])
+                    totals[field] = select(code == int(combine), combined, totals[field])
+                moved[field] = self._zero
+            for field in each(0, plan.width):
+                totals[field] += moved[field]
+        for at in self._factors():
+            high, low = two_sum(self._highs[at], self._lows[at] + self._pulls[at])
+            totals[plan.first_shift + at], totals[plan.first_low + at] = high, low
+            totals[plan.first_moments[at]] = self._zero
+
+    def judge_range(self) -> None:
+        floats = self._totals.buffer
+        rows = floats[self._plan.rows_field].to_int()
+        for field, degree, fewest in _rows(self._plan.sizes, 3):
+            self.flags.value |= _range(abs(floats[field]), degree, (rows >= fewest) & (fewest > 0))
+
+    def move_to(self, out: Numbers, stride: Value) -> None:
+        for field in each(0, self._plan.width):
+            out[field * stride], self._totals[field] = self._totals[field], self._zero
+
+
+def _range(size: Value, degree: Any, zero_is_suspect: Any) -> Any:
+    power, most = (size.recast() >> 52) - 1023, degree * int(SAFE_DIGITS * math.log2(10))
+    unclear, exceeded = int(Range.UNCLEAR), int(Range.EXCEEDED)
+    if_zero, if_not = where(zero_is_suspect, unclear, 0), where(power == 1024, unclear, exceeded)
+    return where((power + most).below(2 * most), 0, where(size == 0, if_zero, if_not))
 
 
 @kernel
 def _merge(
-    form: _Form,
-    sums: Any,
-    means: Any,
-    steps: Any,
-    sizes: Any,
-    sources: Buffer,
-    order: Buffer,
-    starts: Buffer,
+    plan: _Plan,
+    members: _Members,
+    *,
     start: Value,
     stop: Value,
-    width: Value,
-    work: Buffer | None,
+    work: Buffer,
     out: Buffer,
     ranges: Buffer,
-) -> Value:
-    """Write each segment's sums about its means, and its `Range`. Returns all of those or-ed.
-
-    A `raw` record has sums about its shifts. Any other has them about its means, so that first
-    moments are zero, and their fields hold the means' low parts instead.
-    """
-    (parts, raw, weight_at, squares_weights), groups = form, starts.size - 1
-    member, zero, found = _Members(sources, order, parts, raw), promote(0.0, parts), Variable(0)
-    size: Any = width if work else len([*_rows(sums, 2), *_rows(means, 4)])
-    totals, own, highs, lows, pulls, gaps, so_far = (
-        Numbers(work.after(at * parts * size), parts, size) if work else Numbers.local(size, parts)
-        for at in range(7)
-    )
-
-    def shift(record: Numbers, stride: Any, field: Any, low: Any) -> tuple[Number, Number]:
-        if isinstance(low, int):
-            return record[field * stride], record[low * stride] if low >= 0 else zero
-        return record[field * stride], select(
-            low < 0, zero, record[where(low < 0, 0, low) * stride]
-        )
-
+) -> Any:
+    """Write some groups' records and their `Range`s. Returns all of those or-ed."""
+    merger, groups, found = _Merger(plan, members, work), ranges.size, Variable(0)
     for group in each(start, stop):
-        # The means are found as small distances from the shifts of the heaviest records so far.
-        so_far[0], flags = zero, Variable(0)
-        for at, *_ in _rows(means, 4):
-            highs[at] = lows[at] = pulls[at] = zero
-        for place in each(starts[group], starts[group + 1]):
-            ahead, stride = member(least(place + _AHEAD, order.size - 1))
-            for line in range(0, 4 if work else size + 4, 8 if raw else 1):
-                ahead.buffer.prefetch(line * stride)
-            record, stride = member(place)
-            weight, before = record[weight_at * stride], so_far[0]
-            heavier, so_far[0] = weight > before, before + weight
-            for at, field, moment, low_place in _rows(means, 4):
-                high, low = shift(record, stride, field, low_place)
-                gap = (high - highs[at]) + (low - lows[at])
-                pull = select(heavier, -before, weight) * gap
-                pulls[at] += pull + record[moment] if raw else pull
-                highs[at] = select(heavier, high, highs[at])
-                lows[at] = select(heavier, low, lows[at])
-            if squares_weights and parts < 3:  # this record's have underflowed
-                lost = (weight > 0.0) & (weight < 10.0 ** (-2 * _SAFE_EXPONENT))
-                flags.value |= where(lost, int(Range.EXCEEDED), 0)
-        for at, *_ in _rows(means, 4):
-            pulls[at] = select(so_far[0] > 0.0, pulls[at] / so_far[0], zero)
-
-        for field, _ in _rows(sums, 2):
-            totals[field] = zero
-        for place in each(starts[group], starts[group + 1]):
-            record, stride = member(place)
-            for field, source in _rows(sums, 2):
-                own[field] = record[source * stride]
-            for at, field, moment, low_place in _rows(means, 4):
-                high, low = shift(record, stride, field, low_place)
-                gaps[at] = ((high - highs[at]) + (low - lows[at])) - pulls[at]
-                if not raw:
-                    own[moment] = zero
-            for field, source, at in _rows(steps, 3):
-                own[field] += gaps[at] * own[source]
-            for field, _ in _rows(sums, 2):
-                totals[field] += own[field]
-
-        for at, field, moment, _ in _rows(means, 4):
-            totals[field], totals[moment] = two_sum(highs[at], lows[at] + pulls[at])
-        result = Numbers(out.after(group), parts, width * groups)
-        for field in range(size) if isinstance(size, int) else each(0, size):
-            result[field * groups] = totals[field]
-        for field, degree, fewest in _rows(sizes, 3) if parts < 3 else ():
-            suspect = (totals.buffer[0].to_int() >= fewest) & (fewest > 0)
-            flags.value |= _range(abs(totals.buffer[field]), degree, suspect)
-        ranges[group] = flags.value
-        found.value |= flags.value
-    return found.value  # type: ignore[no-any-return]
+        merger.flags.value = 0
+        members.prefetch(group, plan.width)
+        merger.find_means(group)
+        merger.add_members(group)
+        if members.precision < Precision.EXTENDED:
+            merger.judge_range()
+        merger.move_to(Numbers(out.after(group), members.precision, plan.width * groups), groups)
+        ranges[group] = merger.flags.value
+        found.value |= merger.flags.value
+    return found.value
 
 
-def _range(size: Value, degree: Any, suspect: Any) -> Any:
-    power = (size.recast() >> 52) - 1023
-    most = degree * int(_SAFE_EXPONENT * np.log2(10))
-    unclear = where(size == 0, suspect.to_int() * int(Range.UNCLEAR), int(Range.UNCLEAR))
-    odd = where((size == 0) | (power == 1024), unclear, int(Range.EXCEEDED))
-    return where((power + most).below(2 * most), 0, odd)
+def _members(sources: Sequence[Array], segments: Segments) -> _Members:
+    described, counts, first = [], [], 0
+    for source in sources:
+        (parts, fields, count), (a, b, c) = source.shape, source.strides
+        size = 8 + (parts - 1) * a + (fields - 1) * b + (count - 1) * c
+        described += [first, address(source), size, a // 8, b // 8, c // 8]
+        counts.append(count)
+        first += count
+    numbers = np.arange(len(sources), dtype=np.uint16 if len(sources) <= 2**16 else np.int64)
+    table, order, starts = np.array(described, np.int64), segments.order, segments.starts
+    return _Members(Precision(parts), table, numbers.repeat(counts), order, starts)
+
+
+def _merge_in_stages(
+    layout: Layout, sources: Sequence[Array], segments: Segments
+) -> tuple[Array, Array | None]:
+    cuts = np.union1d(segments.starts, np.arange(0, len(segments.order), _LONGEST_SUM))
+    staged, lost = merge_records(layout, sources, Segments(segments.order, cuts))
+    rest = Segments(np.arange(len(cuts) - 1), cuts.searchsorted(segments.starts))
+    out, ranges = merge_records(layout, [staged], rest)
+    if lost is not None:  # then look closer at every group that has such a stage
+        lost = np.bitwise_or.reduceat(lost, rest.starts[:-1])
+        ranges = lost if ranges is None else ranges | lost
+    return out, ranges
 
 
 def merge_records(
-    layout: Layout, shape: Shape | None, sources: Sequence[Array], segments: Segments
+    layout: Layout, sources: Sequence[Array], segments: Segments
 ) -> tuple[Array, Array | None]:
-    """One record per segment, indexed [part, field, group], and their `Range`s if any has one.
+    """One record per segment, about its means, and their `Range`s if any has one.
 
-    `sources` are indexed so too or, if they are raw and of some `shape`, [record, part, field].
+    The sources and the result are indexed [part of a number, field, record].
     """
-    order, starts, groups = segments.order, segments.starts, len(segments)
-    if len(order) - groups >= _LONGEST_SUM and segments.sizes().max() > _LONGEST_SUM:
-        cuts = np.union1d(starts, np.arange(0, len(order), _LONGEST_SUM))
-        staged, lost = merge_records(layout, shape, sources, Segments(order, cuts))
-        rest = Segments(np.arange(len(cuts) - 1), cuts.searchsorted(starts))
-        out, ranges = merge_records(layout, None, [staged], rest)
-        if lost is not None:  # then look closer at every group that has such a stage
-            lost = np.bitwise_or.reduceat(lost, rest.starts[:-1])
-            ranges = lost if ranges is None else ranges | lost
-        return out, ranges
-
-    described: list[int] = []
-    first = 0
-    for source in sources:
-        a, b, c = source.shape
-        strides = (c, 1, b * c) if shape else (b * c, c, 1)
-        described += (first, address(source), source.nbytes, *strides)
-        first += a if shape else c
-    parts, width = sources[0].shape[1 if shape else 0], layout.width
-    unrolled = parts == 1 and width <= _MOST_UNROLLED
-    form = _Form(parts, bool(shape), layout.field(WEIGHT), layout.squares_weights)
-    inputs = *_tables(layout, shape, unrolled), np.array(described, np.int64), order, starts
+    records, groups = len(segments.order), len(segments)
+    if records - groups >= _LONGEST_SUM and segments.sizes().max() > _LONGEST_SUM:
+        return _merge_in_stages(layout, sources, segments)
+    plan, members = _plan(layout), _members(sources, segments)
+    parts, width = int(members.precision), layout.width
     out, ranges = np.empty((parts, width, groups)), np.empty(groups, np.uint8)
 
-    def merge(start: int, stop: int, _held: object = sources) -> int:
-        work = None if unrolled else np.empty(7 * parts * width)
-        return _merge(form, *inputs, start, stop, width, work, out, ranges)
+    def merge(start: int, stop: int) -> int:
+        work = np.zeros(_WORK_ARRAYS * parts * width)
+        return _merge(plan, members, start=start, stop=stop, work=work, out=out, ranges=ranges)
 
-    found = for_each_morsel(merge, groups, width * parts**3 * len(order) / max(groups, 1))
+    found = for_each_morsel(merge, groups, width * parts**3 * records / max(groups, 1))
     return out, ranges if any(found) else None

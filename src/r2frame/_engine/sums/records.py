@@ -15,8 +15,9 @@ import numpy as np
 from r2frame._engine.data.reading import leading, least, settled
 from r2frame._engine.jit import (
     LANES,
-    Array,
     Buffer,
+    Bundle,
+    Items,
     Value,
     Variable,
     each,
@@ -54,40 +55,31 @@ class Centred(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Shape:
-    """Where a record keeps what: the layout's fields, with shifts for its means, and its limits."""
+    """A record in memory: for each part of a number, the layout's fields and then two limits."""
 
     layout: Layout
     precision: Precision
     long: bool
-    """Whether shifts have a low part, for 64-bit integers."""
-
-    @cached_property
-    def first_low(self) -> int:
-        return self.layout.first_product
+    """Whether there are 64-bit integers, whose shifts need their low parts."""
 
     @cached_property
     def most_rows(self) -> int:
-        return self.first_low + self.long * len(self.layout.centred)
+        return self.layout.width
 
     @cached_property
-    def head(self) -> int:
-        """The fields before any looped cross-products, whose rows are padded to whole vectors."""
-        size: int = padded(self.most_rows + 1 + self.layout.weighted)
-        return size
+    def most_weight(self) -> int:
+        """Only with weights."""
+        return self.most_rows + 1
 
     @cached_property
     def width(self) -> int:
-        return self.head + sum(
-            map(padded, range(self.layout.looped * (padded(self.layout.n_values) + 1)))
-        )
+        size: int = padded(1 + (self.most_weight if self.layout.weighted else self.most_rows))
+        return size
 
     @cached_property
-    def places(self) -> Array:
-        """Where each of the layout's fields is."""
-        sizes = np.arange(1, self.layout.looped * self.layout.n_values + 1)
-        skipped = np.repeat(np.cumsum(padded(sizes - 1) - (sizes - 1)), sizes)
-        products = self.head + np.arange(len(skipped)) + skipped
-        return np.concatenate([np.arange(self.first_low), products]).astype(np.int64)
+    def size(self) -> int:
+        """In floats."""
+        return self.width * self.precision
 
 
 class Record:
@@ -95,7 +87,7 @@ class Record:
 
     def __init__(self, shape: Shape, records: Buffer, code: Any) -> None:
         self.shape, self._layout, self.code = shape, shape.layout, code
-        self.buffer = records.after(code * (shape.width * shape.precision))
+        self.buffer = records.after(code * shape.size)
         self.fields = Numbers(self.buffer, shape.precision, shape.width)
 
     def rows_left(self) -> Any:
@@ -112,16 +104,16 @@ class Record:
         return self.rows_left() <= 0
 
     def most_weight(self) -> Any:
-        return rounded(self.fields[self.shape.most_rows + 1])
+        return rounded(self.fields[self.shape.most_weight])
 
     def refuses(self, weight: Number) -> Any:
         full = self.is_full()
         return full | (leading(weight) > self.most_weight()) if self._layout.weighted else full
 
     def shift(self, at: Any, lanes: int = 1) -> Number:
-        high = self.fields.load(self._layout.first_mean + at, lanes)
+        high = self.fields.load(self._layout.first_shift + at, lanes)
         if self.shape.long:
-            return DoubleDouble(high, self.fields.load(self.shape.first_low + at, lanes))
+            return DoubleDouble(high, self.fields.load(self._layout.first_low + at, lanes))
         return high
 
     def make_room(
@@ -145,7 +137,7 @@ class Record:
             most.value = _rows_allowed(self._flush(row, weight, factors(), log), heaviest)
         fields[self.shape.most_rows] = where(most.value > 1, most.value, 1.0)
         if layout.weighted:
-            fields[self.shape.most_rows + 1] = heaviest
+            fields[self.shape.most_weight] = heaviest
 
     def _flush(self, row: Value, weight: Number, factors: Iterable[Centred], log: "Log") -> Number:
         """Returns the weight behind the new shifts."""
@@ -159,13 +151,13 @@ class Record:
         for at, sum_field, _, value in factors:
             shift = select(outweighs, value, self.shift(at) + fields[sum_field] / before)
             if shape.long:
-                fields[layout.first_mean + at], fields[shape.first_low + at] = parts_of(shift, 2)
+                fields[layout.first_shift + at], fields[layout.first_low + at] = parts_of(shift, 2)
             else:
-                fields[layout.first_mean + at] = shift
+                fields[layout.first_shift + at] = shift
         for part in range(shape.precision):
             for field in (each if layout.looped else range)(0, layout.first_count):
                 self.buffer[part * shape.width + field] = 0.0
-            for field in each(shape.head, shape.width, LANES):
+            for field in each(layout.first_product, layout.width, LANES) if layout.looped else ():
                 self.buffer[part * shape.width + field] = Value(0.0).spread(LANES)
         return select(outweighs, weight, before)
 
@@ -176,17 +168,18 @@ def _rows_allowed(support: Number, heaviest: Number) -> Any:
 
 
 @dataclass(slots=True)
-class Log:
-    """Flushed records in a kernel. `codes` holds their number, and then the code of each."""
+class Log(Bundle):
+    """Room for flushed records and their codes, and how many there are."""
 
-    records: Buffer
-    codes: Buffer
+    records: Items
+    codes: Items
+    count: Items
 
     def append(self, record: Record, row: Value) -> None:
         """If the log is full, the kernel returns the row that it has reached."""
-        count, size = self.codes[0], record.shape.width * record.shape.precision
-        with when(count + 1 == self.codes.size):
+        count, size = self.count[0], record.shape.size
+        with when(count == self.codes.size):
             finish(row)
         for at in each(0, size, LANES):
             self.records[count * size + at] = record.buffer.load(at, LANES)
-        self.codes[0], self.codes[count + 1] = count + 1, record.code
+        self.count[0], self.codes[count] = count + 1, record.code

@@ -22,8 +22,7 @@ class Sums:
 
     layout: Layout
     fields: Array
-    """Indexed [part of a number, field, group]. Sums are about the means, and a centred factor's
-    own sum, which is zero, holds the low part of its mean instead."""
+    """Indexed [part of a number, field, group]. The shifts are the means."""
 
     def __len__(self) -> int:
         return int(self.fields.shape[2])
@@ -53,7 +52,7 @@ class Sums:
     def mean_parts(self, factor: Factor) -> tuple[Number, Number]:
         """The weighted mean of a factor that is centred in some sum, and what that rounds off."""
         at = self.layout.centred.index(centred(factor))
-        return self._field(self.layout.first_mean + at), self._field(self.layout.first_moments[at])
+        return self._field(self.layout.first_shift + at), self._field(self.layout.first_low + at)
 
     def mean(self, factor: Factor) -> Number:
         return self.mean_parts(factor)[0]
@@ -67,7 +66,9 @@ class Sums:
         """The co-moments of a layout that has them, indexed [column, column, group]."""
         return self._field(self.layout.product_fields)
 
-    def take(self, groups: Array) -> "Sums":
+    def take(self, groups: Array | slice) -> "Sums":
+        if isinstance(groups, slice):
+            return Sums(self.layout, self.fields[:, :, groups])
         return Sums(self.layout, self.fields.take(groups, axis=2))
 
     def promoted(self, precision: int) -> "Sums":
@@ -85,8 +86,8 @@ class Sums:
 def merge(parts: Sequence[Sums], segments: Segments, precision: int = Precision.FLOAT) -> Sums:
     """One group per segment of the parts' groups, which are numbered in one sequence."""
     layout, precision = parts[0].layout, max(precision, *(part.precision for part in parts))
-    sources = [np.ascontiguousarray(part.promoted(precision).fields) for part in parts]
-    fields, ranges = merge_records(layout, None, sources, segments)
+    sources = [part.promoted(precision).fields for part in parts]
+    fields, ranges = merge_records(layout, sources, segments)
     if ranges is not None and (ranges & Range.EXCEEDED).any():
         return merge(parts, segments, Precision.EXTENDED)
     return Sums(layout, fields)

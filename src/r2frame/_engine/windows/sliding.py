@@ -6,178 +6,168 @@ part with one running summary. When the older part runs out, the window is stack
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from r2frame._engine.data.arrays import census, to_exact
-from r2frame._engine.data.columns import Column, Columns, Storage, from_numpy
-from r2frame._engine.data.reading import Chunk, difference, is_used, leading, least, settled
-from r2frame._engine.jit import Array, Buffer, Value, Variable, each, kernel, loop, when, where
-from r2frame._engine.keys.grouping import Grouping
-from r2frame._engine.machine.precision import (
-    Number,
-    Numbers,
-    Precision,
-    parts_of,
-    promote,
-    rounded,
-    two_sum,
+from r2frame._engine.data.arrays import census
+from r2frame._engine.data.columns import Column, Columns
+from r2frame._engine.data.reading import Chunk, leading, least
+from r2frame._engine.jit import (
+    Array,
+    Buffer,
+    Bundle,
+    Integer,
+    Items,
+    Value,
+    Variable,
+    each,
+    kernel,
+    loop,
+    when,
+    where,
 )
+from r2frame._engine.keys.grouping import Grouping
+from r2frame._engine.machine.extremes import (
+    ORDINARY_IN_WINDOW,
+    ORDINARY_WEIGHT_IN_WINDOW,
+    SAFE_IN_WINDOW,
+)
+from r2frame._engine.machine.precision import Numbers, Precision, rounded
 from r2frame._engine.machine.threads import Span, run, split
 from r2frame._engine.windows.arranging import Arrangement
-
-# A summary's fields. The stack keeps the first six; the rest are digits that their sums lost.
-_ROWS, _WEIGHT, _MEAN, _MEAN_LOW, _SS_TOT, _SS_RES, _STACKED = range(7)
-_LOST = {_WEIGHT: 6, _SS_TOT: 7, _SS_RES: 8}
-_FIELDS = 9
-_SAFE_SUM = 1e280
-_SAFE_VALUE, _SAFE_WEIGHT = 1e105, 1e45
-"""Within these and their inverses, no sum leaves float64's range."""
+from r2frame._engine.windows.summary import ROWS, SS_RES, SS_TOT, STACKED, Summary, joined
 
 
-class _Summary:
-    """Welford's running mean and squares, of the rows of y, pred, any baseline and any weights."""
+@dataclass(slots=True)
+class _Windows(Bundle):
+    """Arranged rows, and the windows over them."""
 
-    def __init__(self, chunks: Sequence[Chunk], weighted: bool, precision: int) -> None:
-        self._chunks, self._weighted, self._precision = chunks, weighted, precision
-        self.fields = Numbers.local(_FIELDS, precision)
+    columns: Columns
+    weighted: bool
+    has_baseline: bool
+    precision: Precision
+    starts: Items
+    """Of each group."""
+    times: Items
+    span: Integer
+    """In the unit of any `times`, or else in rows."""
+    min_n: Integer
 
-    def clear(self) -> None:
-        for field in range(_FIELDS):
-            self.fields[field] = 0.0
+    def first_in(self, at: Value, group_start: Value) -> Any:
+        """The first place in the window that ends at some place."""
+        if not self.times:
+            return where(at - group_start >= self.span, at + 1 - self.span, group_start)
+        low, high = Variable(group_start), Variable(at)
+        with loop() as leave:
+            leave(low.value >= high.value)
+            middle = (low.value + high.value) >> 1
+            inside = (self.times[at] - self.times[middle]).below(self.span)
+            low.value = where(inside, low.value, middle + 1)
+            high.value = where(inside, middle, high.value)
+        return low.value
 
-    def _add(self, field: int, addend: Number) -> None:
-        """Kahan's summation."""
-        before, addend = self.fields[field], addend + self.fields[_LOST[field]]
-        self.fields[field] = total = before + addend
-        self.fields[_LOST[field]] = addend - (total - before)
-
-    def push(self, row: Value) -> None:
-        fields, precision = self.fields, self._precision
-        y, pred, *others = values = [chunk.number(row) for chunk in self._chunks]
-        with when(is_used(values, self._weighted), likely=True):
-            w, before = settled(others.pop(), precision) if self._weighted else 1.0, fields[_WEIGHT]
-            fields[_ROWS] += 1.0
-            if self._weighted:
-                self._add(_WEIGHT, w)
-            else:
-                fields[_WEIGHT] = fields[_ROWS]
-            error = difference(pred, y, precision)
-            self._add(_SS_RES, w * error * error)
-            if others:
-                deviation = difference(others[0], y, precision)
-                self._add(_SS_TOT, w * deviation * deviation)
-                return
-            high, low = (y, 0.0) if precision > 1 else parts_of(y, 2)
-            deviation = difference(y, fields[_MEAN], precision) - fields[_MEAN_LOW]
-            inverse = 1.0 / fields[_WEIGHT]
-            self._add(_SS_TOT, before * (w * inverse) * deviation * deviation)
-            fields[_MEAN_LOW] += w * inverse * deviation
-            # Stepping from the heavier side, an outlier leaves no error.
-            with when(w > before, likely=False):
-                fields[_MEAN], fields[_MEAN_LOW] = high, low - before * inverse * deviation
-            # Keeping the low part small makes each row wait, and equal weights seldom need it.
-            with when(self._weighted or rounded(fields[_ROWS]).to_int() & 31 == 0):
-                fields[_MEAN], fields[_MEAN_LOW] = two_sum(fields[_MEAN], fields[_MEAN_LOW])
+    def advance(self, left: Variable, reach: Variable, at: Value, group_end: Value) -> None:
+        """Move the ends of the previous place's window to those of this one's."""
+        reach.value = where(reach.value > at, reach.value, at + 1)
+        if not self.times:
+            left.value += (at - left.value >= self.span).to_int()
+            return
+        with loop() as leave:
+            leave((self.times[at] - self.times[left.value]).below(self.span))
+            left.value += 1
+        with loop() as leave:  # rows at the same time share a window
+            leave(reach.value >= group_end)
+            leave(self.times[reach.value] != self.times[at])
+            reach.value += 1
 
 
-def _first_in_span(times: Buffer, start: Value, at: Value, span: Value) -> Any:
-    low, high = Variable(start), Variable(at)
-    with loop() as leave:
-        leave(low.value >= high.value)
-        middle = (low.value + high.value) >> 1
-        inside = (times[at] - times[middle]).below(span)
-        low.value = where(inside, low.value, middle + 1)
-        high.value = where(inside, middle, high.value)
-    return low.value
+class _Slider:
+    """In a kernel, a window whose older part ends at the `pivot`, and whose newer at `right`."""
+
+    def __init__(self, windows: _Windows, stack: Buffer, first: Value) -> None:
+        columns, self._windows, self._stack = windows.columns, windows, stack
+        chunks = [Chunk(s, columns.table, at, first) for at, s in enumerate(columns.storages)]
+        self._older = Summary(chunks, windows.weighted, windows.precision)
+        self._newer = Summary(chunks, windows.weighted, windows.precision)
+        self._pivot, self._right = Variable(0), Variable(0)
+        self.may_have_left_range = Variable(False)
+        for field in range(STACKED):
+            self._suffix(Value(0))[field] = 0.0
+
+    def _suffix(self, rows: Value) -> Numbers:
+        """The summary of the last rows before the pivot."""
+        precision = self._windows.precision
+        return Numbers(self._stack.after(rows * (STACKED * precision)), precision, STACKED)
+
+    def restart(self, at: Value) -> None:
+        self._pivot.value = self._right.value = at
+        self._newer.clear()
+
+    def cover(self, left: Value, reach: Value) -> Numbers:
+        """Move on to some places, and give their sums."""
+        with when(left > self._pivot.value, likely=False):
+            self.restart(reach)
+            self._older.clear()
+            for rows in each(1, reach - left + 1):
+                self._older.push(reach - rows)
+                for field in range(STACKED):
+                    self._suffix(rows)[field] = self._older.fields[field]
+        for row in each(self._right.value, reach):
+            self._newer.push(row)
+        self._right.value = reach
+        older = self._suffix(self._pivot.value - left)
+        return joined(older, self._newer.fields, self._windows.has_baseline)
+
+    def score(self, sums: Numbers) -> Any:
+        ss_tot, ss_res = sums[SS_TOT], sums[SS_RES]
+        enough = rounded(sums[ROWS]) >= self._windows.min_n.to_float()
+        size = leading(ss_tot) + leading(ss_res)
+        is_safe = (leading(ss_tot) > 1 / SAFE_IN_WINDOW) & (size < SAFE_IN_WINDOW)
+        self.may_have_left_range.value |= enough & ~is_safe
+        defined = enough & (leading(ss_tot) > 0) & (size < math.inf)
+        return where(defined, 1.0 - rounded(ss_res / ss_tot), math.nan)
 
 
 @kernel
 def _slide(
-    storages: Sequence[Storage],
-    weighted: bool,
-    precision: Precision,
-    table: Buffer,
-    starts: Buffer,
-    first_group: Value,
-    first: Value,
-    stop: Value,
-    times: Buffer | None,
-    span: Value,
-    min_n: Value,
-    workspace: Buffer,
-    out: Buffer,
-) -> Value:
-    """Score places `first` to `stop`. Returns whether a sum may have left float64's range."""
-    chunks = [Chunk(storage, table, at, first) for at, storage in enumerate(storages)]
-    older, newer = (_Summary(chunks, weighted, precision) for _ in range(2))
-    suspect = Variable(False)
-
-    def stacked(depth: Value) -> Numbers:
-        return Numbers(workspace.after(depth * (_STACKED * precision)), precision, _STACKED)
-
-    def score(top: Numbers, own: Numbers) -> Any:
-        sums, fields = Numbers.local(_STACKED, precision), (_ROWS, _SS_TOT, _SS_RES)
-        for field in fields:
-            sums[field] = own[field]
-        with when(top[_ROWS] > 0.0):
-            for field in fields:
-                sums[field] += top[field]
-            with when((own[_ROWS] > 0.0) & (len(storages) - weighted == 2)):  # without a baseline
-                gap = (top[_MEAN] - own[_MEAN]) + (top[_MEAN_LOW] - own[_MEAN_LOW])
-                share = own[_WEIGHT] / (top[_WEIGHT] + own[_WEIGHT])
-                sums[_SS_TOT] += top[_WEIGHT] * share * gap * gap
-        rows, ss_tot, ss_res = (sums[field] for field in fields)
-        enough, size = rounded(rows) >= min_n.to_float(), leading(ss_tot) + leading(ss_res)
-        suspect.value |= enough & ~((leading(ss_tot) > 1 / _SAFE_SUM) & (size < _SAFE_SUM))
-        defined = enough & (leading(ss_tot) > 0) & (size < math.inf)
-        return where(defined, 1.0 - rounded(ss_res / ss_tot), math.nan)
-
-    for field in range(_STACKED):  # the suffix of no rows
-        stacked(Value(0))[field] = promote(0.0, precision)
-    group = Variable(first_group)
+    windows: _Windows, *, first_group: Value, start: Value, stop: Value, stack: Buffer, out: Buffer
+) -> Any:
+    """Score some places. Returns whether a sum may have left float64's range."""
+    slider, group = _Slider(windows, stack, start), Variable(first_group)
     with loop() as done:
-        done(starts[group.value] >= stop)
-        start, end = starts[group.value], starts[group.value + 1]
-        begin = where(start > first, start, first)
-        left = Variable(where(begin - start >= span, begin + 1 - span, start))
-        if times:
-            left.value = _first_in_span(times, start, begin, span)
-        pivot, right = Variable(left.value), Variable(left.value)
-        newer.clear()
-        for at in each(begin, least(end, stop)):
-            reach = Variable(where(right.value > at, right.value, at + 1))
-            if times:
-                with loop() as leave:
-                    leave((times[at] - times[left.value]).below(span))
-                    left.value += 1
-                with loop() as leave:  # rows at the same time share a window
-                    leave(reach.value >= end)
-                    leave(times[reach.value] != times[at])
-                    reach.value += 1
-            else:
-                left.value += (at - left.value >= span).to_int()
-            with when(left.value > pivot.value, likely=False):
-                pivot.value = right.value = reach.value
-                older.clear()
-                newer.clear()
-                for depth in each(1, reach.value - left.value + 1):
-                    older.push(reach.value - depth)
-                    for field in range(_STACKED):
-                        stacked(depth)[field] = older.fields[field]
-            for row in each(right.value, reach.value):
-                newer.push(row)
-            right.value = reach.value
-            out[at] = score(stacked(pivot.value - left.value), newer.fields)
+        done(windows.starts[group.value] >= stop)
+        group_start, group_end = windows.starts[group.value], windows.starts[group.value + 1]
+        begin = where(group_start > start, group_start, start)
+        left = Variable(windows.first_in(begin, group_start))
+        reach = Variable(left.value)
+        slider.restart(left.value)
+        for at in each(begin, least(group_end, stop)):
+            windows.advance(left, reach, at, group_end)
+            out[at] = slider.score(slider.cover(left.value, reach.value))
         group.value += 1
-    return suspect.value.to_int()  # type: ignore[no-any-return]
+    return slider.may_have_left_range.value.to_int()
+
+
+def _slide_all(windows: _Windows, depth: int, out: Array) -> bool:
+    """`depth` is the most rows to stack. Returns whether a sum may have left float64's range."""
+
+    def slide(span: Span) -> int:
+        group = int(windows.starts.searchsorted(span.start, side="right")) - 1
+        stack = np.empty((depth + 1) * STACKED * windows.precision)
+        return _slide(
+            windows, first_group=group, start=span.start, stop=span.stop, stack=stack, out=out
+        )
+
+    return len(out) > 0 and any(run(slide, split(len(out), 4)))
 
 
 def rolling_scores(
     values: Sequence[Column],
-    weighted: bool,
     grouping: Grouping,
+    *,
+    weighted: bool,
     order: Array | None,
     times: Array | None,
     span: int,
@@ -187,34 +177,28 @@ def rolling_scores(
 
     `span` is in the unit of `times`, or else in rows. Rows that `order` leaves out get NaN.
     """
-    rows = Arrangement(grouping, order)
-    starts, exact = rows.starts, list(map(to_exact, values))
-    placed, longest = int(starts[-1]), int(np.diff(starts).max(initial=0))
-    columns = Columns(
-        [
-            from_numpy(rows.arranged(own), None if gaps is None else rows.arranged(gaps))
-            for own, gaps in exact
-        ]
-    )
+    rows = Arrangement(values, times, grouping, order)
+    depth = longest = int(np.diff(rows.starts).max(initial=0))
     if times is None:
         span = min(span, longest)
         depth = span if span < longest else 0
     else:
-        times, depth = rows.arranged(times), longest
         span = int(np.uint64(min(span, 2**64 - 1)).view(np.int64))
-    out = np.empty(placed + 1)
-    out[placed] = np.nan
-
-    def slide(precision: Precision) -> bool:
-        def share(own: Span) -> int:
-            group = int(starts.searchsorted(own.start, side="right")) - 1
-            inputs = columns.storages, weighted, precision, columns.table, starts, group
-            stack = np.empty((depth + 1) * _STACKED * precision)
-            return _slide(*inputs, own.start, own.stop, times, span, min_n, stack, out)
-
-        return bool(placed) and any(run(share, split(placed, 4)))
-
-    bounds = [_SAFE_VALUE] * (len(values) - weighted) + [_SAFE_WEIGHT] * weighted
-    if slide(Precision.FLOAT) and any(own.extreme for own in map(census, values, bounds)):
-        slide(Precision.EXTENDED)
-    return rows.restored(out, columns.columns[0].source)
+    numbers = values[:-1] if weighted else values
+    windows = _Windows(
+        columns=rows.columns,
+        weighted=weighted,
+        has_baseline=len(numbers) > 2,
+        precision=Precision.FLOAT,
+        starts=rows.starts,
+        times=rows.times,
+        span=span,
+        min_n=min_n,
+    )
+    out = np.empty(rows.starts[-1])
+    if _slide_all(windows, depth, out) and (
+        any(census(column, ORDINARY_IN_WINDOW).extreme for column in numbers)
+        or (weighted and census(values[-1], ORDINARY_WEIGHT_IN_WINDOW).extreme)
+    ):
+        _slide_all(replace(windows, precision=Precision.EXTENDED), depth, out)
+    return rows.by_row(out)

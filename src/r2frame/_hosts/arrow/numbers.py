@@ -1,7 +1,5 @@
 """Arrow's numeric types and encodings as columns that kernels read."""
 
-from typing import Any
-
 import numpy as np
 import pyarrow as pa
 
@@ -14,8 +12,10 @@ from r2frame._engine import (
     from_numpy,
     is_readable,
     to_arrow,
+    to_numpy,
+    two_product,
 )
-from r2frame._hosts.arrow.rows import decoded, is_missing, looked_up, to_numpy
+from r2frame._hosts.arrow.rows import decoded, is_missing, looked_up
 from r2frame._query.source import TEXT
 from r2frame._query.times import DAY, NANOSECONDS, SECOND, quotient
 
@@ -29,20 +29,12 @@ def _is_number(kind: pa.DataType) -> bool:
     return bool(pa.types.is_floating(kind) or pa.types.is_integer(kind) or kind == pa.bool_())
 
 
-def _halves(value: Any) -> tuple[Any, Any]:
-    """Two floats of 26 bits, whose products are exact (Veltkamp)."""
-    scaled = value * (2.0**27 + 1)
-    high = scaled - (scaled - value)
-    return high, value - high
-
-
 def _divided(low: Array, high: Array, power: float) -> tuple[Array, Array]:
     """(high · 2⁶⁴ + low) / power, and where that is certain to be the nearest float."""
     upper, lower = ((high << 16) | (low >> 48) & 0xFFFF) * 2.0**48, (low & (2**48 - 1)) * 1.0
     total = upper + lower
     first = total / power
-    (a, b), (c, d), product = _halves(first), _halves(power), first * power
-    lost = (a * c - product) + a * d + b * c + b * d  # of the product, exactly (Dekker)
+    product, lost = two_product(first, power)
     rest = ((total - product) + (lower - (total - upper)) - lost) / power
     nearest = first + rest * (1 + 2.0**-30)
     return nearest, (nearest == first + rest * (1 - 2.0**-30)) & (high >> 36 == high >> 63)

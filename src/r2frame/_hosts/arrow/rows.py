@@ -3,24 +3,12 @@
 from collections.abc import Sequence
 from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from r2frame._engine import Array, to_arrow
-
-
-def to_numpy(values: pa.ChunkedArray, dtype: Any = np.int64) -> Array:
-    """Fixed-width storage, whatever lies under the nulls. Arrow's own method imports pandas."""
-    size = np.dtype(dtype).itemsize
-    parts = [
-        np.frombuffer(chunk.buffers()[1], dtype, len(chunk), size * chunk.offset)
-        for chunk in values.chunks
-        if len(chunk)
-    ]
-    return parts[0] if len(parts) == 1 else np.concatenate([np.empty(0, dtype), *parts])
+from r2frame._engine import Array, to_arrow, to_numpy
 
 
 def without_views(values: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -9,10 +9,12 @@ import numpy as np
 from r2frame._engine import (
     Array,
     ArrayKeys,
+    Combine,
     Grouping,
     Layout,
     Precision,
     Segments,
+    Sum,
     Sums,
     for_each_morsel,
     merge,
@@ -34,7 +36,23 @@ class Field(NamedTuple):
     sign: int = 1
 
 
-def fields_of(layout: Layout, slots: tuple[int, ...], baseline: bool) -> list[Field]:
+_ZERO = Field("n", 0)
+
+
+def _lacks(each: Sum, names: Sequence[str]) -> ValueError:
+    advice = "Make it on the rows."
+    if each.combine == Combine.ADD and len(each.factors) > 1:
+        advice = (
+            "A tally holds sums by its keys, not the rows that a paired test would take as units. "
+            "Pass one of its keys as cluster, such as the day."
+        )
+    return ValueError(f"This call needs {each.spelled(names)}, which the tally lacks. {advice}")
+
+
+def fields_of(
+    layout: Layout, slots: tuple[int, ...], baseline: bool, names: Sequence[str]
+) -> list[Field]:
+    """`names` are those of the layout's columns."""
     held = catalog(slots, baseline)
     # Without weights, several columns hold the same sum. The first has the plainest name.
     found = {
@@ -42,20 +60,19 @@ def fields_of(layout: Layout, slots: tuple[int, ...], baseline: bool) -> list[Fi
     }
     for (model, a), (other, b) in permutations(enumerate(slots, 1), 2):
         if (gain := gain_sum(model, other)) in layout and a >= b:
-            found[layout.field(gain)] = Field(f"gain_{b}_{a}", -1) if a > b else Field("n", 0)
+            found[layout.field(gain)] = Field(f"gain_{b}_{a}", -1) if a > b else _ZERO
     for name, count in COUNTS.items():
         if count in layout.counts:
             found[layout.first_count + count] = Field(name)
     means = {factor: name for name, factor in held.means}
     for at, factor in enumerate(layout.centred):
-        name = means[factor.operands[0]]
-        found[layout.first_mean + at] = Field(name)
-        found[layout.first_moments[at]] = Field(f"{name}_low")
-    if len(found) < layout.width:
-        raise ValueError(
-            "A tally holds sums by its keys, not the rows that a paired test would take as units. "
-            "Pass one of its keys as cluster, such as the day."
-        )
+        if name := means.get(factor.operands[0], ""):
+            found[layout.first_shift + at] = Field(name)
+            found[layout.first_low + at] = Field(f"{name}_low")
+            found[layout.first_moments[at]] = _ZERO
+    for each, field in layout.sums.items():
+        if field not in found:
+            raise _lacks(each, names)
     return [found[field] for field in range(layout.width)]
 
 

@@ -80,7 +80,8 @@ class TallyQuery(Query):
                 "For a coarser tally, use from_tally(...).tally(..., by=keys) on the original."
             )
         slots = self._slots(held, batch) if held else numbered(self.n_models)
-        fields = fields_of(layout, slots, self.has_baseline)
+        names = [*map(str, self.named(("y", "pred", "not_worse_than"))), "baseline"]
+        fields = fields_of(layout, slots, self.has_baseline, names)
         columns = {name: self._column(batch, name) for name, _ in fields if held}
         grouping = Grouping(self.keys(batch), len(batch["y"][0]))
         sums = merged(layout, fields, columns, exponents, grouping, precision)

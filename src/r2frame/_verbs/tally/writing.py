@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from r2frame._engine import Array, Layout, Number, Precision, Sums, centred, rounded, total
+from r2frame._engine import Array, Layout, Number, Precision, Sums, rounded
 from r2frame._query.binding import bind
 from r2frame._query.query import Inputs, Query
 from r2frame._query.source import Labels, Source, Table
@@ -41,10 +41,7 @@ def _numbers(names: Catalog, sums: Sums) -> dict[str, Number]:
         if sums.precision > Precision.FLOAT:  # the stored mean is its first part alone
             numbers[name] = type(high)(high.parts[0], np.zeros(len(sums)), *high.parts[2:])
             numbers[f"{name}_low"] = (high - numbers[name]) + low
-    zeros = {sums.layout.field(total(centred(factor))) for _, factor in names.means}
-    for name, each in names.sums:
-        numbers[name] = np.zeros(len(sums)) if sums.layout.field(each) in zeros else sums[each]
-    return numbers
+    return numbers | {name: sums[each] for name, each in names.sums}
 
 
 def _table(query: Query, state: State) -> Table:

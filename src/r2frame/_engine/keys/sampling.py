@@ -1,0 +1,92 @@
+"""What some blocks of rows say of all keys: their ranges, and how many groups they make."""
+
+import math
+from functools import cache, cached_property
+
+import numpy as np
+
+from r2frame._engine.data.columns import Columns
+from r2frame._engine.jit import Array, Buffer, Value, each, kernel
+from r2frame._engine.keys.hashing import key_width, keys_to_copy, n_words
+
+_BLOCK, _MOST_BLOCKS = 128, 128
+"""16,384 rows of a million groups repeat some 130 keys, which counts them to a tenth."""
+_ROWS_PER_BLOCK = 16 * _BLOCK
+"""So that sampling stays a small part of the work."""
+
+
+@cache
+def _scattered() -> Array:
+    """Fixed fractions with no pattern, since keys often repeat in one."""
+    return np.arange(1, _MOST_BLOCKS + 1) ** 2 * math.e % 1
+
+
+@kernel
+def _copy_blocks(keys: Columns, starts: Buffer, out: Buffer) -> None:
+    """Indexed [item, block, row]."""
+    for block in each(0, starts.size):
+        start: Value = starts[block]
+        for row, items in keys_to_copy(keys, start, start + _BLOCK):
+            for at, item in enumerate(items):
+                out[(at * starts.size + block) * _BLOCK + (row - start)] = item
+
+
+class Sample:
+    def __init__(self, keys: Columns, rows: int) -> None:
+        """There must be at least two blocks of rows."""
+        self._keys, self._rows = keys, rows
+        self._blocks = min(2 + rows // _ROWS_PER_BLOCK, _MOST_BLOCKS)
+
+    @cached_property
+    def _words(self) -> Array:
+        """Indexed [word, block, row]. The first and last rows are among them."""
+        storages, blocks = self._keys.storages, self._blocks
+        stretch = self._rows // blocks
+        within = (_scattered()[:blocks] * (stretch - _BLOCK)).astype(np.int64)
+        starts = np.arange(blocks) * stretch + within
+        starts[0], starts[-1] = 0, self._rows - _BLOCK
+        items = np.empty((key_width(storages) + 1, blocks, _BLOCK), np.int64)
+        _copy_blocks(self._keys, starts, items)
+        return items[: n_words(storages)]
+
+    def ranges(self) -> Array | None:
+        """If the keys are integers: each one's least, and how many follow, with a margin."""
+        if any(storage.kind == "f" or storage.is_text for storage in self._keys.storages):
+            return None
+        words, ranges = iter(self._words), []
+        for storage in self._keys.storages:
+            values = next(words)
+            if storage.nullable:
+                values = values[next(words) != 0]
+            low, high = (int(values.min()), int(values.max())) if values.size else (0, 0)
+            margin = (high - low) // 4 + 1
+            if high - low >= 2**32:
+                return None
+            ranges.append((max(low - margin, -(2**63)), high - low + 2 * margin + 1))
+        return np.array(ranges)
+
+    @cached_property
+    def _spread(self) -> tuple[int, int, int, int]:
+        """The distinct keys of each block, added up; those of all; and those in one, and in two."""
+        mixed = self._words[0]
+        for word in self._words[1:]:
+            mixed = (mixed ^ (mixed >> 29)) * 0x2545F4914F6CDD1D + word
+        mixed = np.sort(mixed, axis=1)
+        by_block = np.append(mixed[:, 0], mixed[:, 1:][mixed[:, 1:] != mixed[:, :-1]])
+        _, blocks = np.unique(by_block, return_counts=True)
+        once, twice = (int(np.count_nonzero(blocks == count)) for count in (1, 2))
+        return len(by_block), len(blocks), once, twice
+
+    def groups_in(self, rows: int) -> int:
+        """The groups to expect among some number of adjacent rows, by Chao's estimator."""
+        _, seen, once, twice = self._spread
+        further = rows / (self._blocks * _BLOCK) - 1
+        if not once or further <= 0:
+            return min(seen, rows)
+        unseen = once * once / (2 * twice) if twice else once * self._rows
+        return min(round(seen - unseen * math.expm1(-further * once / unseen)), rows)
+
+    @property
+    def run_length(self) -> float:
+        """The rows of a block for each of its keys."""
+        return self._blocks * _BLOCK / self._spread[0]

@@ -1,0 +1,95 @@
+"""One part's records while rows are added to them."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from r2frame._engine.data.arrays import aligned_zeros
+from r2frame._engine.data.matrices import rows_at_once
+from r2frame._engine.jit import Array
+from r2frame._engine.keys.grouping import ArrayKeys, Morsel, Part
+from r2frame._engine.machine.sizes import CACHED_BYTES
+from r2frame._engine.machine.threads import MORSEL, Span
+from r2frame._engine.sums.adding import Deriver, Form, add_rows
+from r2frame._engine.sums.cross_products import MatrixRows, add_cross_products
+from r2frame._engine.sums.merging import Range, merge_records
+from r2frame._engine.sums.records import Log, Shape
+
+_LEAST_LOG = 4
+"""Records. Most parts flush none, and one record can take megabytes."""
+
+
+def _by_field(records: Array) -> Array:
+    """As `merge_records` takes them."""
+    return records.transpose(1, 2, 0)
+
+
+class Accumulator:
+    """It folds its flushed records together as they come, so its memory follows its groups."""
+
+    def __init__(self, shape: Shape, vectorised: bool, deriver: Deriver | None, part: Part) -> None:
+        self._shape, self._vectorised, self._deriver, self._part = shape, vectorised, deriver, part
+        self._records = np.empty((0, shape.precision, shape.width))
+        self._log = self._new_log(_LEAST_LOG)
+        self._folded: list[tuple[Array, Array]] = []
+        """Nothing, or some codes and a record for each of all their earlier flushes."""
+        self.may_have_left_range = False
+
+    @property
+    def fields(self) -> Array:
+        """Indexed [part of a number, field, code]."""
+        return _by_field(self._records[: self._part.size])
+
+    def _new_log(self, room: int) -> Log:
+        records = np.empty((room, *self._records.shape[1:]))
+        return Log(records, np.empty(room, np.int64), np.zeros(1, np.int64))
+
+    def _make_records(self) -> None:
+        if self._part.size > len(known := self._records):
+            self._records = aligned_zeros(self._part.capacity, *known.shape[1:])
+            self._records[: len(known)] = known
+
+    def add(self, morsel: Morsel) -> None:
+        self._make_records()
+        shape, groups = self._shape, self._part.size
+        if not shape.layout.looped:
+            floats = groups * shape.size * (3 if self._deriver else 1)  # with what that reads
+            form = Form(shape, self._vectorised, far=8 * floats > CACHED_BYTES)
+            self._run(partial(add_rows, form, morsel, self._deriver), morsel.start, morsel.stop)
+            return
+        at_once = rows_at_once(shape.layout.n_values, groups)
+        for start, stop in Span(morsel.start, morsel.stop).morsels(MORSEL / at_once):
+            rows = MatrixRows.of(morsel, start, stop)
+            self._run(partial(add_cross_products, shape, rows), 0, rows.count)
+
+    def _run(self, kernel: Callable[..., int], start: int, stop: int) -> None:
+        """A kernel stops early when the log is full."""
+        while (start := kernel(self._records, self._log, start)) < stop:
+            self._folded = [self._fold(self._flushed())]
+            # A log as long as what is folded keeps the work linear.
+            most = max(CACHED_BYTES // (8 * self._shape.size), len(self._folded[0][0]), _LEAST_LOG)
+            self._log = self._new_log(min(64 * len(self._log.codes), most))
+
+    def _flushed(self) -> list[tuple[Array, Array]]:
+        count = self._log.count[0]
+        return [*self._folded, (self._log.codes[:count], _by_field(self._log.records[:count]))]
+
+    def _fold(self, sources: list[tuple[Array, Array]]) -> tuple[Array, Array]:
+        """From some codes and their records, each code once, with its records merged."""
+        codes = np.concatenate([codes for codes, _ in sources])
+        segments = ArrayKeys([codes]).segments()
+        fields, ranges = merge_records(self._shape.layout, [part for _, part in sources], segments)
+        if ranges is not None and (ranges & Range.EXCEEDED).any():
+            self.may_have_left_range = True
+        return codes[segments.firsts()], fields
+
+    def finish(self) -> None:
+        """Put what was flushed back into the records."""
+        self._make_records()
+        if self._folded or self._log.count[0]:
+            flushed = self._flushed()
+            codes = np.unique(np.concatenate([codes for codes, _ in flushed]))
+            _, fields = self._fold([*flushed, (codes, _by_field(self._records[codes]))])
+            self.fields[:, : self._shape.layout.width, codes] = fields
+        self._folded, self._log = [], self._new_log(0)
