@@ -55,7 +55,7 @@ def _solution(model: Any) -> Solution:
     new.kept = ~np.isnan(new.estimates)
     norms = np.where(new.total_norm > 0, new.total_norm, new.residual_norm)
     new.scale = new.units[0] / np.where(norms > 0, norms, 1)
-    for groups, own in new.blocks():
+    for groups, own in new.blocks:
         size, each, offsets = own.shape[1], np.arange(len(groups)), (lows / new.units)[:, groups]
         flat = old.whiteners[old.whitener_starts[groups, None] + np.arange(size**2)]
         whiteners, slopes = flat.reshape(-1, size, size).transpose(0, 2, 1), new.slopes[own]

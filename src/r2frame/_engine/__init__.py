@@ -21,8 +21,9 @@ from r2frame._engine.data.columns import (
 from r2frame._engine.data.strings import copy_strings
 from r2frame._engine.jit import Array
 from r2frame._engine.keys.grouping import ArrayKeys, Grouping
-from r2frame._engine.keys.normalizing import normalize
-from r2frame._engine.keys.sorting import Segments, offsets, sort_rows
+from r2frame._engine.keys.normalizing import dense_ranks, normalize
+from r2frame._engine.keys.segments import Segments, offsets
+from r2frame._engine.keys.sorting import sort_rows
 from r2frame._engine.machine.precision import (
     Number,
     Precision,
@@ -79,6 +80,7 @@ __all__ = [
     "column",
     "constant",
     "copy_strings",
+    "dense_ranks",
     "divide_small",
     "for_each_morsel",
     "from_arrow",

@@ -11,9 +11,9 @@ from r2frame._query.keys import Keys
 from r2frame._query.query import Query
 from r2frame._query.source import Table
 from r2frame._query.state import State
-from r2frame._query.tables import joined, long_table
+from r2frame._query.tables import Models, joined, long_table
 
-Described = tuple[Keys, Sequence[dict[str, Any]]]
+Described = tuple[Keys, Models]
 """The groups of a state, and each model's columns for them."""
 
 

@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 import scipy  # which loads scipy.special only on first use
 
-from r2frame._engine import Array, for_each_morsel
+from r2frame._engine import Array, for_each_morsel, from_numpy, sort_rows
 
 ADJUSTMENTS = ("holm", "fdr", None)
 _MANY = 512
@@ -58,7 +58,7 @@ def adjusted(p_values: Array, method: str | None) -> Array:
     if method is None:
         return p_values
     tested = np.flatnonzero(~np.isnan(p_values))
-    order = tested[np.argsort(p_values.ravel()[tested])]
+    order = tested[sort_rows([from_numpy(p_values.ravel()[tested])]).order]
     ranked, places, count = p_values.ravel()[order], np.arange(len(order)), len(order)
     if method == "holm":
         ranked = np.maximum.accumulate(ranked * (count - places))

@@ -4,6 +4,7 @@ Each unit has a share T of its group's SStot, and an amount U of something else:
 error, or one model's gain over another. Standard errors need only ΣU², ΣUT and ΣT².
 """
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import NamedTuple
 
@@ -12,8 +13,9 @@ import numpy as np
 from r2frame._engine import Array, Factor, Number, Sum, rounded, select
 from r2frame._query.query import Query
 from r2frame._query.state import State
+from r2frame._query.tables import Models, in_morsels
 from r2frame._statistics.samples import WEIGHT, Sample, by_row, row_products
-from r2frame._statistics.scores import Scores, Y, squares
+from r2frame._statistics.scores import Scores, Y, deviation, squares
 
 
 class Shares(NamedTuple):
@@ -40,10 +42,40 @@ class Units:
         self.cells = self.state = cells
         if self.clustered:
             self.state, members = cells.roll_up(range(len(cells.keys) - 1))
-            self.group_of_cell = members.group_of_item()
-        self.keys, self.scores = self.state.keys, Scores(query, self.state.sums)
-        self.count = self.over_cells(cells.sums.n > 0) if self.clustered else self.scores.n
-        self._ss_tot = squares(self.scores.deviation)
+            self._starts = members.starts
+        self.keys, self._ss_tot = self.state.keys, squares(deviation(query.inputs))
+
+    @cached_property
+    def scores(self) -> Scores:
+        return Scores(self.query, self.state.sums)
+
+    @cached_property
+    def group_of_cell(self) -> Array:
+        """Cells are in the order of their groups."""
+        return np.arange(len(self.state)).repeat(np.diff(self._starts))
+
+    @cached_property
+    def count(self) -> Array:
+        """Each group's units."""
+        return self.over_cells(self.cells.sums.n > 0) if self.clustered else self.scores.n
+
+    def _of(self, groups: slice) -> "Units":
+        """Those of some adjacent groups, without their keys."""
+        if groups == slice(None):
+            return self
+        some, no_keys = Units.__new__(Units), self.keys.pick([])
+        some.query, some.clustered, some._ss_tot = self.query, self.clustered, self._ss_tot
+        some.cells = some.state = State(no_keys, self.state.sums.take(groups), self.state.faults)
+        if self.clustered:
+            some._starts = self._starts[groups.start : groups.stop + 1]
+            cells = self.cells.sums.take(slice(some._starts[0], some._starts[-1]))
+            some.cells = State(no_keys, cells, self.state.faults)
+        return some
+
+    def in_morsels(self, models_of: Callable[["Units"], Models]) -> Models:
+        """For columns in which each group's row rests on that group alone."""
+        cost = 4 * max(len(self.cells) / max(len(self.state), 1), 1)
+        return in_morsels(lambda groups: models_of(self._of(groups)), len(self.state), cost)
 
     def of_cells(self, values: Array) -> Array:
         """Each group's value, for each row of the state that this was made from."""

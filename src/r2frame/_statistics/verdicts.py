@@ -28,7 +28,9 @@ _BELOW_ALL = "worse than baseline"
 
 def causes(too_few: Array, finite: Array, constant: Array) -> Array:
     """The index in `CAUSES` of the first that applies, or `DEFINED`."""
-    return np.select([too_few, ~finite, constant], range(DEFINED), DEFINED)
+    return np.where(
+        too_few, TOO_FEW, np.where(finite, np.where(constant, CONSTANT, DEFINED), INFINITE)
+    )
 
 
 def judged(significant: Array, is_worse: Array | bool, tested: Array) -> Array:

@@ -11,6 +11,7 @@ from r2frame._query.binding import bind
 from r2frame._query.query import Query
 from r2frame._query.source import Labels, Selection, Source
 from r2frame._query.state import State
+from r2frame._query.tables import Models
 from r2frame._query.totals import Described, tabulate
 from r2frame._statistics.distributions import ADJUSTMENTS, adjusted, t_quantile
 from r2frame._statistics.paired import gains, paired_excess, paired_layout, paired_p_value
@@ -75,27 +76,33 @@ class Comparison:
             for name, own in in_r2.items()
         } | {"p_value": np.fmin(p_value, 2 * excess.p_value())}
 
-    def models(self, units: Units) -> list[dict[str, Any]]:
-        """Each model's result columns."""
+    def _unadjusted(self, units: Units) -> Models:
         scores = units.scores
         models = [scores.columns(model) for model in scores.models]
         undefined = np.isnan([columns["r2"] for columns in models])
+        reference_cause = scores.cause(self.reference)
         for model, columns in zip(scores.models, models, strict=True):
-            either = undefined[model - 1] | undefined[self.reference - 1]
-            unranked = scores.cause(model) < CONSTANT
-            columns["rank"] = np.ma.masked_array(_rank(scores, model), unranked)
+            either, cause = (
+                undefined[model - 1] | undefined[self.reference - 1],
+                scores.cause(model),
+            )
+            columns["rank"] = np.ma.masked_array(_rank(scores, model), cause < CONSTANT)
             for name, values in self._difference(units, model).items():
                 columns[name] = np.where(either, np.nan, values)
-
-        p_values = adjusted(np.array([columns["p_value"] for columns in models]), self.adjust)
-        for model, columns, p in zip(scores.models, models, p_values, strict=True):
-            verdict = judged(p < 1 - self.confidence, ~(columns["delta"] > 0), ~np.isnan(p))
-            if model == self.reference:
-                verdict[:] = REFERENCE
-            for cause in (scores.cause(self.reference), scores.cause(model)):
-                verdict = np.where(cause == DEFINED, verdict, cause)
-            columns |= {"p_adjusted": p, "verdict": Labels(COMPARISONS, verdict)}
+            columns["p_adjusted"] = columns["p_value"]
+            columns["verdict"] = np.where(cause == DEFINED, reference_cause, cause)  # so far
             columns |= {"rmse": scores.rmse(model), "mae": scores.mae(model)}
+        return models
+
+    def models(self, units: Units) -> Models:
+        models = units.in_morsels(self._unadjusted)
+        p_values = adjusted(np.array([columns["p_value"] for columns in models]), self.adjust)
+        for model, (columns, p) in enumerate(zip(models, p_values, strict=True), 1):
+            outcome: Array | int = REFERENCE
+            if model != self.reference:
+                outcome = judged(p < 1 - self.confidence, ~(columns["delta"] > 0), ~np.isnan(p))
+            verdict = np.where(columns["verdict"] == DEFINED, outcome, columns["verdict"])
+            columns |= {"p_adjusted": p, "verdict": Labels(COMPARISONS, verdict)}
         return models
 
 

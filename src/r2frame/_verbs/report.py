@@ -52,15 +52,13 @@ def interval(units: Units, model: int, r2: Array, confidence: float) -> dict[str
     undefined = np.isnan(r2) | (units.count < _FEWEST_UNITS)
     loss = np.where(undefined, np.nan, rounded(ss_res / scores.ss_tot))
     low, high = 1 - loss * down, 1 - loss / up
-    if units.query.names[
-        "baseline"
-    ]:  # the verdict follows the interval, and must not spare a fault
+    if units.query.names["baseline"]:  # the verdict follows the interval, and must spare no fault
         excess_test = paired_excess(units, units.query.inputs.baseline, model)
         _, high = excess_test.narrowed(r2, low, high, confidence)
     return {"ci_low": low, "ci_high": high}
 
 
-def _anatomy(scores: Scores, model: int, r2: Array) -> dict[str, Array]:
+def _anatomy(scores: Scores, model: int, r2: Array, all_errors: Number) -> dict[str, Array]:
     sums, ss_res, ss_tot = scores.sums, scores.ss_res(model), scores.ss_tot
     y, pred, miss = centred(Y), centred(column(model)), centred(error(model))
     y_spread, pred_spread, miss_spread = (sums[squares(factor)] for factor in (y, pred, miss))
@@ -73,7 +71,6 @@ def _anatomy(scores: Scores, model: int, r2: Array) -> dict[str, Array]:
     explained, scale = along_pred(sums[total(pred, y)]), along_pred(sums[total(pred, miss)])
     noise = select(miss_spread < y_spread, miss_spread - scale, y_spread - explained)
     bias = sums.mean(error(model))
-    all_errors = select(np.isfinite(ss_res), ss_res, 0.0).sum()
 
     def defined(values: Number) -> Array:
         return np.where(np.isnan(r2), np.nan, rounded(values))
@@ -112,11 +109,11 @@ def report(
     features = None if n_features is None else whole_number("n_features", n_features, 0)
     query, selection = bind(source, y, **arguments)
 
-    def model_columns(units: Units, model: int) -> dict[str, Any]:
+    def model_columns(units: Units, model: int, all_errors: Number) -> dict[str, Any]:
         scores = units.scores
         columns = scores.columns(model)
         r2 = columns["r2"]
-        anatomy = _anatomy(scores, model, r2)
+        anatomy = _anatomy(scores, model, r2, all_errors)
         columns |= interval(units, model, r2, level) | {"r2_corr": anatomy.pop("r2_corr")}
         if features is not None:
             df = scores.n - features - 1
@@ -129,6 +126,10 @@ def report(
 
     def describe(state: State) -> Described:
         units = Units(query, state)
-        return units.keys, [model_columns(units, model) for model in units.scores.models]
+        errors = {model: units.state.sums[squares(error(model))] for model in query.inputs.models}
+        errors = {model: select(np.isfinite(ss), ss, 0.0).sum() for model, ss in errors.items()}
+        return units.keys, units.in_morsels(
+            lambda some: [model_columns(some, *pair) for pair in errors.items()]
+        )
 
     return query.frame(selection, report_layout(query.inputs), tabulate(query, describe, totals))

@@ -15,6 +15,7 @@ from r2frame._query.binding import bind
 from r2frame._query.query import Query
 from r2frame._query.source import Batch, Source
 from r2frame._query.state import State
+from r2frame._query.tables import Models, in_morsels
 from r2frame._query.text import counted
 from r2frame._query.totals import Described, tabulate
 from r2frame._statistics.scores import Scores, score_layout
@@ -51,8 +52,11 @@ def score(
     if as_frame:
 
         def describe(state: State) -> Described:
-            scores = Scores(query, state.sums)
-            return state.keys, [scores.columns(model) for model in scores.models]
+            def models_of(groups: slice) -> Models:
+                scores = Scores(query, state.sums.take(groups))
+                return [scores.columns(model) for model in scores.models]
+
+            return state.keys, in_morsels(models_of, len(state))
 
         return query.frame(selection, layout, tabulate(query, describe, totals))
 

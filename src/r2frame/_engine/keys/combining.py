@@ -17,7 +17,7 @@ def _combined(columns: list[Column]) -> Column:
     out: Array = np.empty(rows, np.uint32 if rows < 2**32 else np.int64)
 
     def code(span: Span) -> None:
-        table = HashTable(keys.storages, FEW_ROWS, is_sparse=True)
+        table = HashTable(keys.storages, FEW_ROWS)
         for start, stop in span.morsels():
             table.code(keys, start, stop, out[start:stop])
             out[start:stop] += span.start

@@ -12,7 +12,8 @@ from r2frame._engine.data.arrays import take
 from r2frame._engine.data.columns import Column, Columns, from_numpy
 from r2frame._engine.jit import Array, Buffer, Bundle, Integer, Items, each, kernel
 from r2frame._engine.keys.combining import few_columns
-from r2frame._engine.keys.sorting import Segments, sort_rows
+from r2frame._engine.keys.segments import Segments
+from r2frame._engine.keys.sorting import sort_rows
 from r2frame._engine.keys.strategies import Load, Strategy, TablePerThread, Wave, choose
 from r2frame._engine.keys.tables import KeyTable, OutOfRange
 from r2frame._engine.machine.sizes import FEW_ROWS
@@ -94,6 +95,8 @@ class _Idle:
 
 
 VisitorT = TypeVar("VisitorT", bound=Visitor)
+Visitors = Callable[[Sequence[Part]], list[VisitorT]]
+"""Makes a visitor for each part."""
 
 
 @kernel
@@ -133,18 +136,18 @@ class Grouping:
         return first
 
     def visit(
-        self, values: Sequence[Column], new_visitor: Callable[[Part], VisitorT], load: Load
+        self, values: Sequence[Column], visitors_for: Visitors[VisitorT], load: Load
     ) -> list[VisitorT]:
         """Give each part's morsels, in order, to a visitor of its own."""
         if self.is_keyed and self._codes is None and self.rows > FEW_ROWS:
-            return self._hash_and_visit(values, new_visitor, load)
+            return self._hash_and_visit(values, visitors_for, load)
         if not self.parts and self.is_keyed:
             self._sort_rows()
         elif not self.parts:
             self._strategy = TablePerThread(spans := split(self.rows, load.cost))
             self.parts = [Part(number, 1, 1) for number in range(len(spans))]
             self.keys, self.segments = self._row_keys, Segments.whole(len(spans))
-        return self._pass(None, values, new_visitor)
+        return self._pass(values, visitors_for, with_keys=False)
 
     def _sort_rows(self) -> None:
         """For a few rows, this takes fewer steps than hashing them and sorting their groups."""
@@ -155,7 +158,7 @@ class Grouping:
         self.keys = self._row_keys.take(self._first_rows)
 
     def _hash_and_visit(
-        self, values: Sequence[Column], new_visitor: Callable[[Part], VisitorT], load: Load
+        self, values: Sequence[Column], visitors_for: Visitors[VisitorT], load: Load
     ) -> list[VisitorT]:
         known = len(self) if self.parts else None
         keys = few_columns(self._row_keys.surrogates())
@@ -163,7 +166,7 @@ class Grouping:
         def visit(may_index: bool) -> list[VisitorT]:
             self._strategy, self.parts = choose(keys, self.rows, len(values), load, may_index), []
             self._codes = np.empty(self.rows, np.uint32) if self._keeps_codes else None
-            return self._pass(keys, values, new_visitor)
+            return self._pass(values, visitors_for, with_keys=True)
 
         try:
             visitors = visit(may_index=True)
@@ -178,16 +181,12 @@ class Grouping:
         return visitors
 
     def _pass(
-        self,
-        keys: Columns | None,
-        values: Sequence[Column],
-        new_visitor: Callable[[Part], VisitorT],
+        self, values: Sequence[Column], visitors_for: Visitors[VisitorT], with_keys: bool
     ) -> list[VisitorT]:
-        """Any `keys` are hashed on the way."""
         visitors: list[VisitorT] = []
-        for wave in self._strategy.waves(keys, values):
+        for wave in self._strategy.waves(values, with_keys):
             self.parts = self.parts or list(map(Part, range(len(wave.spans))))
-            visitors = visitors or list(map(new_visitor, self.parts))
+            visitors = visitors or visitors_for(self.parts)
             run(partial(self._feed, wave, visitors), self.parts)
         return visitors
 
@@ -214,7 +213,7 @@ class Grouping:
         """Find the groups, and keep each row's code, unless that has been done."""
         if not self.parts or (self.is_keyed and self._codes is None):
             self._keeps_codes = True
-            self.visit([], lambda _: _Idle(), Load())
+            self.visit([], lambda parts: [_Idle()] * len(parts), Load())
 
     def groups_of_codes(self) -> list[Array]:
         """For each part, the group of each of its codes."""
@@ -233,6 +232,6 @@ class Grouping:
             places = slice(wave.first + span.start, wave.first + span.stop)
             _renumber(codes[places], groups[part.number], out[places])
 
-        for wave in self._strategy.waves(None, []):
+        for wave in self._strategy.waves([], with_keys=False):
             run(partial(renumber, wave), self.parts)
         return self._strategy.by_row(out)

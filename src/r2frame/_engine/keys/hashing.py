@@ -1,20 +1,16 @@
 """A row's keys as a few words: what a table's slots hold, hash and compare."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from r2frame._engine.data.columns import Columns, Storage
-from r2frame._engine.data.reading import INLINE, Chunk, Text, least, pieces, short_words
+from r2frame._engine.data.columns import Storage
+from r2frame._engine.data.reading import INLINE, Chunk, Text, least, short_words
 from r2frame._engine.jit import (
     LANES,
     Buffer,
-    Bundle,
-    Integer,
-    Items,
     Value,
     Variable,
     each,
@@ -62,7 +58,7 @@ def _differs(a: Buffer, b: Buffer, length: Value) -> Any:
     return found.value
 
 
-def _text_words(chunk: Chunk, row: Value) -> tuple[list[Value], Value]:
+def text_words(chunk: Chunk, row: Value) -> tuple[list[Value], Value]:
     """Two words that hold a short text whole, or else a hash, and then the text's address."""
     valid, address = chunk.is_valid(row), Variable(0)
 
@@ -87,7 +83,7 @@ def _text_words(chunk: Chunk, row: Value) -> tuple[list[Value], Value]:
     return [head.value, tail.value], address.value
 
 
-def _words(chunk: Chunk, row: Value, text: Sequence[Value]) -> list[Value]:
+def column_words(chunk: Chunk, row: Value, text: Sequence[Value]) -> list[Value]:
     """One key's words, from those of its text if it is one. All nulls get the same."""
     valid = chunk.is_valid(row)
     if text:
@@ -97,74 +93,7 @@ def _words(chunk: Chunk, row: Value, text: Sequence[Value]) -> list[Value]:
     return [word, valid.to_int()] if chunk.storage.nullable else [word]
 
 
-class ChunkKeys:
-    """The keys of rows that lie in one chunk of each column."""
-
-    def __init__(self, chunks: Sequence[Chunk]) -> None:
-        self._chunks = chunks
-
-    def key(self, row: Value) -> list[Value]:
-        words, addresses = [], []
-        for chunk in self._chunks:
-            text, address = _text_words(chunk, row) if chunk.storage.is_text else ([], Value(0))
-            words += _words(chunk, row, text)
-            if may_be_long(chunk.storage):
-                addresses.append(address)
-        return words + addresses
-
-    def short_words(self, row: Value, leave: Callable[..., None]) -> list[Value]:
-        """A row's words in half the steps. It leaves a loop unless all its texts are short."""
-        words = []
-        for chunk in self._chunks:
-            text = chunk.short_text(row, leave) if chunk.storage.is_text else []
-            words += _words(chunk, row, text)
-        return words
-
-    def number(self, row: Value) -> Value:
-        return row
-
-
-@dataclass(slots=True)
-class CopiedKeys(Bundle):
-    """Keys that were copied out of their columns. Each is followed by the number of its row."""
-
-    storages: tuple[Storage, ...]
-    items: Items
-    first: Integer
-    """The position of the first."""
-
-    def _at(self, position: Value) -> Any:
-        return self.items.after((position - self.first) * (key_width(self.storages) + 1))
-
-    def key(self, position: Value) -> list[Value]:
-        return [self._at(position)[at] for at in range(key_width(self.storages))]
-
-    def number(self, position: Value) -> Any:
-        return self._at(position)[key_width(self.storages)]
-
-
-KeySource = Columns | CopiedKeys
-
-
-def key_stretches(
-    keys: KeySource, start: Value, stop: Value
-) -> Iterator[tuple[Value, Value, ChunkKeys | CopiedKeys]]:
-    """A kernel's loop over stretches of rows, each with what reads their keys."""
-    if isinstance(keys, CopiedKeys):
-        yield start, stop, keys
-        return
-    for first, last, chunks in pieces(keys, start, stop):
-        yield first, last, ChunkKeys(chunks)
-
-
-def keys_to_copy(keys: KeySource, start: Value, stop: Value) -> Iterator[tuple[Value, list[Value]]]:
-    """A kernel's loop over rows, each with its items in `CopiedKeys`."""
-    for first, last, reader in key_stretches(keys, start, stop):
-        for row in each(first, last):
-            yield row, [*reader.key(row), reader.number(row)]
-
-
-def _hash(storages: Sequence[Storage], key: Sequence[Value]) -> Value:
+def hash_of(storages: Sequence[Storage], key: Sequence[Value]) -> Value:
     state, words = Value(_SEEDS[0]), key[: n_words(storages)]
     for at in range(0, len(words), 2):
         other = words[at + 1] ^ _SEEDS[2] if at + 1 < len(words) else _SEEDS[2]
@@ -173,12 +102,7 @@ def _hash(storages: Sequence[Storage], key: Sequence[Value]) -> Value:
 
 
 def home_slot(storages: Sequence[Storage], key: Sequence[Value], shift: Value) -> Any:
-    return (_hash(storages, key) * _SEEDS[1]) >> shift
-
-
-def partition_of(storages: Sequence[Storage], key: Sequence[Value], count: Value) -> Any:
-    """With another multiplier than `home_slot`, or a partition's keys would crowd its table."""
-    return (((_hash(storages, key) * _SEEDS[0]) >> 32) * count) >> 32
+    return (hash_of(storages, key) * _SEEDS[1]) >> shift
 
 
 def is_same_key(storages: Sequence[Storage], stored: Buffer, key: Sequence[Value]) -> Any:

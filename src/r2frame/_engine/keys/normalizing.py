@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from r2frame._engine.data.columns import Column, Columns, Storage, from_arrow
+from r2frame._engine.data.columns import Column, Columns, Storage, from_numpy, to_numpy
 from r2frame._engine.data.reading import Chunk, pieces
 from r2frame._engine.jit import Array, Buffer, Value, each, kernel, where
 from r2frame._engine.machine.threads import for_each_morsel
@@ -55,11 +55,15 @@ def _normalize(
             words[text_words * rows] = word if chunk.storage.kind == "f" else where(valid, word, 0)
 
 
-def _ranks(text: pa.ChunkedArray) -> Column:
-    """Integers that sort as some long text does."""
-    encoded = text.dictionary_encode().chunks
-    ranks = pc.rank(encoded[-1].dictionary.cast(pa.large_binary()), tiebreaker="dense")
-    return from_arrow(pa.chunked_array([ranks.take(chunk.indices) for chunk in encoded]))
+def dense_ranks(values: pa.ChunkedArray) -> Array:
+    """Integers from 0 that group and sort as some values that Arrow can hash do, with null last."""
+    encoded = values.dictionary_encode(null_encoding="encode").chunks
+    levels = encoded[-1].dictionary
+    if pa.types.is_string_view(levels.type) or pa.types.is_binary_view(levels.type):
+        levels = levels.cast(pa.large_binary())  # Arrow cannot sort views
+    # Older Arrow ranks null with NaN.
+    places = pc.add(pc.rank(levels, tiebreaker="dense"), levels.is_null().cast(pa.uint64()))
+    return to_numpy(pa.chunked_array([places.take(chunk.indices) for chunk in encoded])) - 1
 
 
 def normalize(key: Column) -> Array:
@@ -75,5 +79,5 @@ def normalize(key: Column) -> Array:
         return words(0)
     needed = -(-int((short := words(1))[-1].max(initial=0)) // 8)
     if needed > _MOST_TEXT_WORDS:
-        return normalize(_ranks(key.source))
+        return normalize(from_numpy(dense_ranks(key.source)))
     return short if needed <= 1 else words(needed)

@@ -6,8 +6,9 @@ from functools import cache, cached_property
 import numpy as np
 
 from r2frame._engine.data.columns import Columns
-from r2frame._engine.jit import Array, Buffer, Value, each, kernel
-from r2frame._engine.keys.hashing import key_width, keys_to_copy, n_words
+from r2frame._engine.jit import Array, Buffer, Value, Variable, each, kernel, loop
+from r2frame._engine.keys.hashing import hash_of, n_words
+from r2frame._engine.keys.readers import IndexedKeys, keys_to_copy
 
 _BLOCK, _MOST_BLOCKS = 128, 128
 """16,384 rows of a million groups repeat some 130 keys, which counts them to a tenth."""
@@ -23,12 +24,27 @@ def _scattered() -> Array:
 
 @kernel
 def _copy_blocks(keys: Columns, starts: Buffer, out: Buffer) -> None:
-    """Indexed [item, block, row]."""
+    """Each row's words and then their hash, indexed [word, block, row]."""
     for block in each(0, starts.size):
         start: Value = starts[block]
-        for row, items in keys_to_copy(keys, start, start + _BLOCK):
-            for at, item in enumerate(items):
-                out[(at * starts.size + block) * _BLOCK + (row - start)] = item
+        for row, key in keys_to_copy(keys, start, start + _BLOCK):
+            for at, word in enumerate(
+                [*key[: n_words(keys.storages)], hash_of(keys.storages, key)]
+            ):
+                out[(at * starts.size + block) * _BLOCK + (row - start)] = word
+
+
+@kernel
+def _count_blocks(hashes: Buffer, slots: Buffer, blocks: Buffer) -> None:
+    """Count the blocks that each hash is in. Slots hold the last row of one, counted from 1."""
+    for row in each(0, hashes.size):
+        place = Variable((hashes[row] >> 17) & (slots.size - 1))
+        with loop() as leave:
+            leave(slots[place.value] == 0)
+            leave(hashes[slots[place.value] - 1] == hashes[row])
+            place.value = (place.value + 1) & (slots.size - 1)
+        blocks[place.value] += (slots[place.value] <= (row & -_BLOCK)).to_int()
+        slots[place.value] = row + 1
 
 
 class Sample:
@@ -45,12 +61,12 @@ class Sample:
         within = (_scattered()[:blocks] * (stretch - _BLOCK)).astype(np.int64)
         starts = np.arange(blocks) * stretch + within
         starts[0], starts[-1] = 0, self._rows - _BLOCK
-        items = np.empty((key_width(storages) + 1, blocks, _BLOCK), np.int64)
-        _copy_blocks(self._keys, starts, items)
-        return items[: n_words(storages)]
+        words = np.empty((n_words(storages) + 1, blocks, _BLOCK), np.int64)
+        _copy_blocks(self._keys, starts, words)
+        return words
 
-    def ranges(self) -> Array | None:
-        """If the keys are integers: each one's least, and how many follow, with a margin."""
+    def indexed(self, most: int) -> IndexedKeys | None:
+        """If the keys are integers, and with a margin at most so many of them are possible."""
         if any(storage.kind == "f" or storage.is_text for storage in self._keys.storages):
             return None
         words, ranges = iter(self._words), []
@@ -60,22 +76,19 @@ class Sample:
                 values = values[next(words) != 0]
             low, high = (int(values.min()), int(values.max())) if values.size else (0, 0)
             margin = (high - low) // 4 + 1
-            if high - low >= 2**32:
+            if high - low >= most:
                 return None
             ranges.append((max(low - margin, -(2**63)), high - low + 2 * margin + 1))
-        return np.array(ranges)
+        keys = IndexedKeys(self._keys, np.array(ranges))
+        return keys if keys.possible <= most else None
 
     @cached_property
     def _spread(self) -> tuple[int, int, int, int]:
         """The distinct keys of each block, added up; those of all; and those in one, and in two."""
-        mixed = self._words[0]
-        for word in self._words[1:]:
-            mixed = (mixed ^ (mixed >> 29)) * 0x2545F4914F6CDD1D + word
-        mixed = np.sort(mixed, axis=1)
-        by_block = np.append(mixed[:, 0], mixed[:, 1:][mixed[:, 1:] != mixed[:, :-1]])
-        _, blocks = np.unique(by_block, return_counts=True)
+        slots, blocks = np.zeros((2, 4 * _MOST_BLOCKS * _BLOCK), np.uint16)
+        _count_blocks(self._words[-1], slots, blocks)
         once, twice = (int(np.count_nonzero(blocks == count)) for count in (1, 2))
-        return len(by_block), len(blocks), once, twice
+        return int(blocks.sum()), int(np.count_nonzero(blocks)), once, twice
 
     def groups_in(self, rows: int) -> int:
         """The groups to expect among some number of adjacent rows, by Chao's estimator."""

@@ -9,7 +9,7 @@ import numpy as np
 from r2frame._engine.data.columns import Column, Columns, from_matrix
 from r2frame._engine.data.reading import least, pieces
 from r2frame._engine.jit import Array, Buffer, Bundle, Integer, Items, Value, each, kernel
-from r2frame._engine.keys.sorting import offsets
+from r2frame._engine.keys.segments import offsets
 from r2frame._engine.machine.precision import parts_of
 from r2frame._engine.machine.sizes import CACHED_BYTES
 from r2frame._engine.machine.threads import Span, run
@@ -88,8 +88,8 @@ class Copy:
     out: Array
 
     @staticmethod
-    def of_integers(values: Array) -> "Copy":
-        return Copy(_integers, values, np.empty_like(values))
+    def of_integers(values: Array, out: Array) -> "Copy":
+        return Copy(_integers, values, out)
 
 
 def copies_of(values: Sequence[Column], places: int) -> tuple[list[Copy], Columns]:

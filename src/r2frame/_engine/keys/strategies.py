@@ -4,28 +4,27 @@ Any sharing gives the right groups, since the parts' groups are matched by their
 A good one keeps the tables small.
 """
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 from itertools import pairwise
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from r2frame._engine.data.arrays import SharedZeros, aligned_zeros
 from r2frame._engine.data.columns import Column, Columns
 from r2frame._engine.jit import Array, Buffer, Value, kernel
-from r2frame._engine.keys.hashing import (
+from r2frame._engine.keys.hashing import key_width, may_be_long
+from r2frame._engine.keys.readers import (
     CopiedKeys,
+    IndexedKeys,
     KeySource,
-    key_width,
     keys_to_copy,
-    may_be_long,
     partition_of,
 )
 from r2frame._engine.keys.sampling import Sample
 from r2frame._engine.keys.scattering import Buckets, Copy, copies_of
-from r2frame._engine.keys.tables import DirectTable, HashTable, KeyTable, direct_slots
+from r2frame._engine.keys.tables import DirectTable, HashTable, KeyTable
 from r2frame._engine.machine.sizes import CACHED_BYTES, SHARED_CACHE_BYTES
 from r2frame._engine.machine.threads import Span, split, thread_count
 
@@ -34,14 +33,18 @@ _FIRST_CAPACITY = 1024
 _MOST_DIRECT_SLOTS = 1 << 24
 _SLOT_BYTES = 40
 """What a table takes for a group, on average, with its free slots and the group's first row."""
-_BYTES_PER_COPIED_ROW = 4
-"""Copying a row, for each of its columns, takes as long as filling and merging this much table."""
+_COPIED_PER_TABLE = 10
+"""Copying this many bytes of rows takes as long as filling and merging one byte of tables."""
 _LEAST_RUN = 4
 """With runs this long, a table misses the cache too seldom for partitions to pay."""
-_MOST_PARTITIONS = 256
+_MOST_PARTITION_BITS = 8
 """A row's partition is a byte, and each one's current line of a copy stays in the first cache."""
 _WAVE_BYTES = 1 << 22
 """The copies that each thread makes for a wave. With fewer, Python's share of the time grows."""
+_COPIES_PER_TABLE = 3
+"""Each wave brings every table into the cache again, so its copies must outweigh the tables."""
+_WARM_ROWS = 16
+"""With fewer rows to a group in a wave, first touches of a table take much of the time."""
 
 
 class Load(NamedTuple):
@@ -69,31 +72,30 @@ class Wave:
 class Strategy(Protocol):
     def new_table(self) -> KeyTable: ...
 
-    def waves(self, keys: Columns | None, values: Sequence[Column]) -> Iterator[Wave]:
-        """The first call must have keys. A wave lasts until the next is taken."""
+    def waves(self, values: Sequence[Column], with_keys: bool) -> Iterator[Wave]:
+        """The first call must be `with_keys`. A wave lasts until the next is taken."""
 
     def by_row(self, by_place: Array) -> Array:
         """Put a number for each place, wave after wave, in the order of the rows."""
 
 
-@dataclass(slots=True)
 class TablePerThread:
     """For few groups: each thread reads a stretch of the rows where they lie."""
 
-    spans: Sequence[Span]
-    keys: Columns | None = None
-    capacity: int = _FIRST_CAPACITY
-    ranges: Array | None = None
-    """Of keys that can index a table directly."""
+    def __init__(
+        self, spans: Sequence[Span], keys: KeySource | None = None, capacity: int = _FIRST_CAPACITY
+    ) -> None:
+        self._spans, self._keys, self._capacity = spans, keys, capacity
+        self._zeros = SharedZeros(len(spans))
 
     def new_table(self) -> KeyTable:
-        if self.ranges is not None:
-            return DirectTable(self.ranges, self.capacity)
-        assert self.keys
-        return HashTable(self.keys.storages, self.capacity, is_sparse=True)
+        assert self._keys
+        if isinstance(self._keys, IndexedKeys):
+            return DirectTable(self._keys.possible, self._capacity)
+        return HashTable(self._keys.storages, self._capacity, self._zeros)
 
-    def waves(self, keys: Columns | None, values: Sequence[Column]) -> Iterator[Wave]:
-        yield Wave(0, self.spans, keys, Columns.of(values))
+    def waves(self, values: Sequence[Column], with_keys: bool) -> Iterator[Wave]:
+        yield Wave(0, self._spans, self._keys if with_keys else None, Columns.of(values))
 
     def by_row(self, by_place: Array) -> Array:
         return by_place
@@ -101,68 +103,79 @@ class TablePerThread:
 
 @kernel
 def _find_partitions(
-    keys: Columns, start: Value, stop: Value, count: Value, out: Buffer, copy: Buffer | None
+    keys: KeySource, bits: Value, start: Value, stop: Value, out: Buffer, copy: Buffer | None
 ) -> None:
-    for row, items in keys_to_copy(keys, start, stop):
-        out[row - start] = partition_of(keys.storages, items, count)
-        for at, item in enumerate(items) if copy else ():
-            copy[(row - start) * len(items) + at] = item  # type: ignore[index]
+    for row, (*key, number) in keys_to_copy(keys, start, stop):
+        out[row - start] = partition_of(keys, key, bits)
+        if copy:
+            for at, item in enumerate([*key, number]):
+                copy[(row - start) * (len(key) + 1) + at] = item
 
 
 class Partitions:
     """For many groups: rows are copied apart by the hash of their keys, a wave at a time. Each
     part then has its own groups, in a table that stays in the cache."""
 
-    def __init__(self, keys: Columns, rows: int, groups: int, columns: int, load: Load) -> None:
-        threads, self._storages = thread_count(), keys.storages
-        wanted = groups * (load.group_bytes + _SLOT_BYTES) / (2 * CACHED_BYTES)
-        self._count = min(threads * max(math.ceil(wanted / threads), 2), _MOST_PARTITIONS)
-        self._capacity = _with_room(groups // self._count)
-        # Each wave brings every table into the cache again, so it needs some rows for each group.
-        wave = max(threads * _WAVE_BYTES // (8 * columns), 2 * groups)
-        waves = max(rows // wave, 1)
+    def __init__(self, keys: KeySource, rows: int, groups: int, n_values: int, load: Load) -> None:
+        threads, self._keys = thread_count(), keys
+        table_bytes = groups * (load.group_bytes + _SLOT_BYTES)
+        wanted = max(table_bytes // CACHED_BYTES // 2, 2 * threads)
+        self._bits = min((wanted - 1).bit_length(), _MOST_PARTITION_BITS)
+        self._capacity = _with_room(groups >> self._bits)
+        least = max(threads * _WAVE_BYTES, _COPIES_PER_TABLE * table_bytes)
+        waves = max(rows * _row_bytes(keys, n_values) // least, 1)
         self._ends = [rows * at // waves for at in range(waves + 1)]
+        self._is_cold = self._ends[1] < _WARM_ROWS * groups
+        # After a single wave, each table's memory serves the next.
+        self._zeros = SharedZeros(1 << self._bits) if waves > 1 else aligned_zeros
         self._buckets: list[Buckets] = []
         self._parts: list[int] = []
         """How many share each partition."""
 
     def new_table(self) -> KeyTable:
-        return HashTable(self._storages, self._capacity, is_sparse=False)
+        if isinstance(self._keys, IndexedKeys):
+            return DirectTable(self._keys.possible, self._capacity, self._bits)
+        return HashTable(self._keys.storages, self._capacity, self._zeros, self._is_cold)
 
-    def _partitions(self, keys: Columns, hashed: CopiedKeys | None, span: Span) -> Array:
-        out = np.empty(len(span), np.uint8)
-        copy = hashed.items[span.start - hashed.first :] if hashed else None
-        _find_partitions(keys, span.start, span.stop, self._count, out, copy)
-        return out
+    def _room_for_keys(self) -> CopiedKeys:
+        storages = self._keys.storages
+        items = np.empty((self._ends[1] + 1, key_width(storages) + 1), np.int64)
+        return CopiedKeys(storages, items, 0)
+
+    def _find_buckets(self, wave: Span, hashed: CopiedKeys | None) -> Buckets:
+        """It leaves the wave's keys in any `hashed`."""
+        if hashed:
+            hashed.first = wave.start
+
+        def partitions(span: Span) -> Array:
+            out = np.empty(len(span), np.uint8)
+            copy = hashed.items[span.start - wave.start :] if hashed else None
+            _find_partitions(self._keys, self._bits, span.start, span.stop, out, copy)
+            return out
+
+        return Buckets(wave.cut(len(split(len(wave)))), 1 << self._bits, partitions)
 
     def _spans(self, starts: Array) -> list[Span]:
         """A partition with a very common key would hold up the rest, so several parts share it."""
         if not self._parts:
-            most = max(starts[-1] / (2 * thread_count()), 1.5 * starts[-1] / self._count)
+            most = max(starts[-1] / (2 * thread_count()), 1.5 * starts[-1] / (len(starts) - 1))
             self._parts = np.ceil(np.diff(starts) / most).clip(1).astype(np.int64).tolist()
-        return [
-            span
-            for (start, stop), parts in zip(pairwise(starts.tolist()), self._parts, strict=True)
-            for span in Span(start, stop).cut(parts)
-        ]
+        spans = []
+        for (start, stop), parts in zip(pairwise(starts.tolist()), self._parts, strict=True):
+            spans += Span(start, stop).cut(parts) if parts > 1 else [Span(start, stop)]
+        return spans
 
-    def waves(self, keys: Columns | None, values: Sequence[Column]) -> Iterator[Wave]:
-        shape = self._ends[1] + 1, key_width(self._storages) + 1
-        copies, copied_values = copies_of(values, shape[0])
-        copied_keys = keys and CopiedKeys(self._storages, np.empty(shape, np.int64), 0)
-        hashed = None  # long text is hashed only once
-        if keys and any(map(may_be_long, self._storages)):
-            hashed = CopiedKeys(self._storages, np.empty(shape, np.int64), 0)
-        if copied_keys:
-            copies.append(Copy(keys_to_copy, hashed or keys, copied_keys.items))
-
+    def waves(self, values: Sequence[Column], with_keys: bool) -> Iterator[Wave]:
+        copies, copied_values = copies_of(values, self._ends[1] + 1)
+        copied_keys = hashed = None
+        if with_keys:
+            if any(map(may_be_long, self._keys.storages)):  # so that text is hashed only once
+                hashed = self._room_for_keys()
+            copied_keys = self._room_for_keys()
+            copies.append(Copy(keys_to_copy, hashed or self._keys, copied_keys.items))
         for at, (first, end) in enumerate(pairwise(self._ends)):
-            if keys:
-                if hashed:
-                    hashed.first = first
-                spans = Span(first, end).cut(len(split(end - first)))
-                partitions = partial(self._partitions, keys, hashed)
-                self._buckets.append(Buckets(spans, self._count, partitions))
+            if with_keys:
+                self._buckets.append(self._find_buckets(Span(first, end), hashed))
             self._buckets[at].scatter(copies)
             spans = self._spans(self._buckets[at].starts)
             yield Wave(first, spans, copied_keys, copied_values, end == self._ends[-1])
@@ -179,20 +192,25 @@ def _with_room(groups: int) -> int:
     return max(groups + groups // 4, _FIRST_CAPACITY)
 
 
-def choose(keys: Columns, rows: int, n_values: int, load: Load, may_index: bool) -> Strategy:
+def _row_bytes(keys: KeySource, n_values: int) -> int:
+    """In a partition."""
+    return 8 * (n_values + key_width(keys.storages) + 1)
+
+
+def choose(columns: Columns, rows: int, n_values: int, load: Load, may_index: bool) -> Strategy:
     """Partitions, if a table per thread would cost more than copying the rows."""
-    sample, spans = Sample(keys, rows), split(rows, load.cost)
-    group_bytes, columns = load.group_bytes + _SLOT_BYTES, n_values + key_width(keys.storages) + 1
-    affordable = max(SHARED_CACHE_BYTES, rows * columns * _BYTES_PER_COPIED_ROW)
+    sample, spans = Sample(columns, rows), split(rows, load.cost)
+    indexed = sample.indexed(min(2 * rows, _MOST_DIRECT_SLOTS)) if may_index else None
+    keys, group_bytes = indexed or columns, load.group_bytes + _SLOT_BYTES
+    affordable = max(SHARED_CACHE_BYTES, rows * _row_bytes(keys, n_values) // _COPIED_PER_TABLE)
     capacity = _FIRST_CAPACITY
-    if rows * group_bytes > affordable:  # or even a group per row would do
+    if rows * group_bytes > affordable:  # or else even a group per row would do
         groups, in_span = sample.groups_in(rows), sample.groups_in(len(spans[0]))
         records = in_span * len(spans)
         is_in_runs = sample.run_length >= _LEAST_RUN and records < 2 * groups
         if records * group_bytes > affordable and not is_in_runs:
-            return Partitions(keys, rows, groups, columns, load)
+            return Partitions(keys, rows, groups, n_values, load)
         capacity = _with_room(in_span)
-    ranges = sample.ranges() if may_index else None
-    if ranges is not None and direct_slots(ranges) > min(4 * len(spans[0]), _MOST_DIRECT_SLOTS):
-        ranges = None
-    return TablePerThread(spans, keys, min(capacity, len(spans[0]) + 1), ranges)
+    if indexed and indexed.possible > 4 * len(spans[0]):  # each thread would have all its slots
+        keys = columns
+    return TablePerThread(spans, keys, min(capacity, len(spans[0]) + 1))

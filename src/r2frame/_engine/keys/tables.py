@@ -4,7 +4,6 @@ Keys are compared as they are stored. That may tell equal ones apart, such as 0.
 does no harm: the groups that the tables found are matched afterwards, by sorting their keys.
 """
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -13,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from r2frame._engine.data.arrays import aligned_zeros
-from r2frame._engine.data.columns import Columns, Storage
-from r2frame._engine.data.reading import Chunk, least, pieces
+from r2frame._engine.data.columns import Storage
+from r2frame._engine.data.reading import least
 from r2frame._engine.jit import (
     Array,
     Buffer,
@@ -28,25 +27,16 @@ from r2frame._engine.jit import (
     kernel,
     loop,
     when,
-    where,
 )
-from r2frame._engine.keys.hashing import (
-    ChunkKeys,
-    CopiedKeys,
-    KeySource,
-    home_slot,
-    is_same_key,
-    key_stretches,
-    key_width,
-    may_be_long,
-    n_words,
-)
+from r2frame._engine.keys.hashing import home_slot, is_same_key, key_width, may_be_long, n_words
+from r2frame._engine.keys.readers import ChunkKeys, KeyReader, KeySource, key_stretches
 from r2frame._engine.machine.sizes import CACHED_BYTES
 
 _TILE = 128
 """The rows whose slots are fetched together."""
 _AHEAD = 32
 _OUT_OF_RANGE = -1
+_SPARSENESS, _MOST_SPARSE_SLOTS = 8, 1 << 17
 
 
 class OutOfRange(Exception):
@@ -105,49 +95,36 @@ class _DirectSlots(Bundle):
     """A slot for every key that is possible, which holds its code + 1 once it has been met."""
 
     slots: Items
-    ranges: Items
-    """Each column's least integer, and how many follow. Null comes after them."""
+    shift: Integer
+    """The low bits of an index that its partition stands for."""
     far: bool
 
 
 @kernel
 def _code_directly(
-    table: _DirectSlots, met: _Met, keys: Columns, start: Value, stop: Value, codes: Buffer
+    table: _DirectSlots, met: _Met, keys: KeySource, start: Value, stop: Value, codes: Buffer
 ) -> Value:
-    ranges = [(table.ranges[2 * at], table.ranges[2 * at + 1]) for at in range(len(keys.storages))]
-
-    def slot_of(chunks: Sequence[Chunk], row: Value) -> Value:
-        index = Value(0)
-        for chunk, (low, size) in zip(chunks, ranges, strict=True):
-            digit, valid = chunk.item(row) - low, chunk.is_valid(row)
-            with when(valid & ~digit.below(size), likely=False):
-                finish(_OUT_OF_RANGE)
-            index = index * (size + 1) + where(valid, digit, size)
-        return index
-
-    for first, last, chunks in pieces(keys, start, stop):
+    for first, last, reader in key_stretches(keys, start, stop):
         for row in each(first, last):
             if table.far:
-                table.slots.prefetch(slot_of(chunks, least(row + _AHEAD, last - 1)))
-            slot = slot_of(chunks, row)
+                table.slots.prefetch(reader.key(least(row + _AHEAD, last - 1))[0] >> table.shift)
+            slot = reader.key(row)[0] >> table.shift
+            with when(~slot.below(table.slots.size), likely=False):
+                finish(_OUT_OF_RANGE)
             entry = Variable(table.slots[slot])
             with when(entry.value == 0, likely=False):
-                table.slots[slot] = entry.value = met.add(row, row)
+                table.slots[slot] = entry.value = met.add(reader.number(row), row)
             codes[row - start] = entry.value - 1
     return stop
 
 
-def direct_slots(ranges: Array) -> int:
-    return math.prod(size + 1 for _, size in ranges.tolist())
-
-
 class DirectTable(KeyTable):
-    """For integers in narrow `ranges`, which index it without a hash."""
+    """For `IndexedKeys`, which need no hash."""
 
-    def __init__(self, ranges: Array, capacity: int) -> None:
-        slots = np.zeros(direct_slots(ranges), np.uint32)
+    def __init__(self, possible: int, capacity: int, partition_bits: int = 0) -> None:
+        slots = np.zeros((possible >> partition_bits) + 1, np.uint32)
         super().__init__(min(capacity, len(slots)))
-        self._slots = _DirectSlots(slots, ranges, slots.nbytes > CACHED_BYTES)
+        self._slots = _DirectSlots(slots, partition_bits, slots.nbytes > CACHED_BYTES)
 
     def _code_until_full(self, keys: KeySource, start: int, stop: int, codes: Array) -> int:
         reached = _code_directly(self._slots, self._met, keys, start, stop, codes)
@@ -187,7 +164,7 @@ class _Coder:
         self._table, self._met, self._codes = table, met, codes
         self._has_long = any(map(may_be_long, table.storages))
 
-    def _find(self, reader: Any, row: Value, home: Value, key: Sequence[Value]) -> None:
+    def _find(self, reader: KeyReader, row: Value, home: Value, key: Sequence[Value]) -> None:
         table, place, entry = self._table, Variable(home), Variable(0)
         with loop() as leave:
             slot = table.at(place.value)
@@ -210,7 +187,7 @@ class _Coder:
         leave(slot[0] == 0, likely=False)
         self._codes[row] = slot[0] - 1
 
-    def row_by_row(self, reader: ChunkKeys | CopiedKeys, first: Value, last: Value) -> None:
+    def row_by_row(self, reader: KeyReader, first: Value, last: Value) -> None:
         row = Variable(first)
         with loop() as done:
             if self._has_long and isinstance(reader, ChunkKeys):
@@ -223,7 +200,7 @@ class _Coder:
             self._find(reader, row.value, self._table.home(key), key)
             row.value += 1
 
-    def tile_by_tile(self, reader: ChunkKeys | CopiedKeys, first: Value, last: Value) -> None:
+    def tile_by_tile(self, reader: KeyReader, first: Value, last: Value) -> None:
         """Fetch a tile's slots, then any long texts to compare, and only then look at them."""
         table, width = self._table, self._table.width
         located = Buffer.local(_TILE * width, np.int64)
@@ -272,19 +249,25 @@ def _rehash(old: Buffer, table: _HashSlots) -> None:
 
 
 class HashTable(KeyTable):
-    def __init__(self, storages: tuple[Storage, ...], capacity: int, is_sparse: bool) -> None:
-        """In a small table that `is_sparse`, nearly every key is in its home slot."""
+    def __init__(
+        self,
+        storages: tuple[Storage, ...],
+        capacity: int,
+        zeros: Callable[..., Array] = aligned_zeros,
+        is_cold: bool = False,
+    ) -> None:
+        """A table `is_cold` if it has few rows for each key before other tables evict it."""
         super().__init__(capacity)
-        self._is_sparse = is_sparse
+        self._zeros, self._is_cold = zeros, is_cold
         self._slots = self._free_slots(storages)
 
     def _free_slots(self, storages: tuple[Storage, ...]) -> _HashSlots:
         count = 3 * self.capacity // 2 + 1
-        if self._is_sparse:
-            count = max(count, min(8 * self.capacity, 1 << 17))
+        if not self._is_cold:  # where there is room, nearly every key is then in its home slot
+            count = max(count, min(_SPARSENESS * self.capacity, _MOST_SPARSE_SLOTS))
         bits = (count - 1).bit_length()
-        slots = aligned_zeros((1 + key_width(storages)) << bits, dtype=np.int64)
-        far = not self._is_sparse or min(slots.nbytes, 64 * self.capacity) > CACHED_BYTES
+        slots = self._zeros((1 + key_width(storages)) << bits, dtype=np.int64)
+        far = self._is_cold or min(slots.nbytes, 64 * self.capacity) > CACHED_BYTES
         return _HashSlots(storages, slots, 64 - bits, far)
 
     def _code_until_full(self, keys: KeySource, start: int, stop: int, codes: Array) -> int:

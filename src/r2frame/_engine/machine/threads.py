@@ -178,11 +178,14 @@ def run(task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     return _share_out(task, items)
 
 
-def for_each_morsel(task: Callable[[int, int], Result], size: int, cost: float = 1) -> list[Result]:
-    """The results of `task(start, stop)` over all of `size` independent items."""
-    if size * cost < ROWS_PER_THREAD:
+def for_each_morsel(
+    task: Callable[[int, int], Result], size: int, cost: float = 1, most: int = 8 * MORSEL
+) -> list[Result]:
+    """The results of `task(start, stop)` over all of `size` items, at `most` so many at a time."""
+    if size * cost < ROWS_PER_THREAD and size <= most:
         return [task(0, size)]
+    morsel_cost = max(cost / 8, MORSEL / most)
     shares = run(
-        lambda span: [task(*ends) for ends in span.morsels(max(cost, 1) / 8)], split(size, cost)
+        lambda span: [task(*ends) for ends in span.morsels(morsel_cost)], split(size, cost)
     )
     return [result for share in shares for result in share]

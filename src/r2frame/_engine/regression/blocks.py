@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from r2frame._engine.jit import Array
-from r2frame._engine.keys.sorting import offsets
+from r2frame._engine.keys.segments import offsets
 from r2frame._engine.machine.extremes import is_extreme
 from r2frame._engine.machine.precision import (
     Extended,

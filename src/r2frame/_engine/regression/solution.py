@@ -5,14 +5,13 @@ A row's *coordinates* are 1, each numeric predictor less its centre and over its
 dummies. Its fitted value is y's centre plus y's unit times the sum of coordinates times slopes.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from r2frame._engine.jit import Array
-from r2frame._engine.keys.sorting import offsets
+from r2frame._engine.keys.segments import offsets
 
 OVERRUN = 16
 """Floats after the last matrix, so that kernels can read its rows as whole vectors."""
@@ -74,15 +73,19 @@ class Solution:
         starts[order] = offsets(self.sizes[order] ** 2)[:-1]
         return starts
 
-    @property
+    @cached_property
     def rank(self) -> Array:
         return np.diff(offsets(self.kept)[self.term_starts])
 
-    def blocks(self) -> Iterator[tuple[Array, Array]]:
+    @cached_property
+    def blocks(self) -> list[tuple[Array, Array]]:
         """The groups of each size, and their terms' numbers, indexed [group, term]."""
+        found = []
         for size in np.flatnonzero(np.bincount(self.sizes)):
             groups = np.flatnonzero(self.sizes == size)
-            yield groups, self.term_starts[groups, None] + np.arange(size)
+            terms = self.term_starts[groups] + np.arange(size)[:, None]
+            found.append((groups, np.ascontiguousarray(terms.T)))
+        return found
 
     def matrices(self, flat: Array, groups: Array) -> Array:
         """A view, indexed [group, row, column], of a block's part of an array like `whiteners`."""

@@ -156,7 +156,7 @@ def solve(
         fits.write_terms(solution)
         whiteners[some], doubtful[groups[some]] = fits.whiteners(), fits.need_more_digits()
 
-    for groups, terms in solution.blocks():
+    for groups, terms in solution.blocks:
         places, size = np.flatnonzero(chosen[groups]), terms.shape[1] + 1
         task = partial(solve_some, groups, places, solution.matrices(solution.whiteners, groups))
         if len(places):

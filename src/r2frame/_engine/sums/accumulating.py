@@ -5,7 +5,6 @@ from functools import partial
 
 import numpy as np
 
-from r2frame._engine.data.arrays import aligned_zeros
 from r2frame._engine.data.matrices import rows_at_once
 from r2frame._engine.jit import Array
 from r2frame._engine.keys.grouping import ArrayKeys, Morsel, Part
@@ -14,7 +13,7 @@ from r2frame._engine.machine.threads import MORSEL, Span
 from r2frame._engine.sums.adding import Deriver, Form, add_rows
 from r2frame._engine.sums.cross_products import MatrixRows, add_cross_products
 from r2frame._engine.sums.merging import Range, merge_records
-from r2frame._engine.sums.records import Log, Shape
+from r2frame._engine.sums.records import Log
 
 _LEAST_LOG = 4
 """Records. Most parts flush none, and one record can take megabytes."""
@@ -28,8 +27,11 @@ def _by_field(records: Array) -> Array:
 class Accumulator:
     """It folds its flushed records together as they come, so its memory follows its groups."""
 
-    def __init__(self, shape: Shape, vectorised: bool, deriver: Deriver | None, part: Part) -> None:
-        self._shape, self._vectorised, self._deriver, self._part = shape, vectorised, deriver, part
+    def __init__(
+        self, form: Form, part: Part, deriver: Deriver | None, zeros: Callable[..., Array]
+    ) -> None:
+        self._form, self._part, self._deriver, self._zeros = form, part, deriver, zeros
+        self._shape = shape = form.shape
         self._records = np.empty((0, shape.precision, shape.width))
         self._log = self._new_log(_LEAST_LOG)
         self._folded: list[tuple[Array, Array]] = []
@@ -47,7 +49,7 @@ class Accumulator:
 
     def _make_records(self) -> None:
         if self._part.size > len(known := self._records):
-            self._records = aligned_zeros(self._part.capacity, *known.shape[1:])
+            self._records = self._zeros(self._part.capacity, *known.shape[1:])
             self._records[: len(known)] = known
 
     def add(self, morsel: Morsel) -> None:
@@ -55,7 +57,7 @@ class Accumulator:
         shape, groups = self._shape, self._part.size
         if not shape.layout.looped:
             floats = groups * shape.size * (3 if self._deriver else 1)  # with what that reads
-            form = Form(shape, self._vectorised, far=8 * floats > CACHED_BYTES)
+            form = self._form._replace(far=True) if 8 * floats > CACHED_BYTES else self._form
             self._run(partial(add_rows, form, morsel, self._deriver), morsel.start, morsel.stop)
             return
         at_once = rows_at_once(shape.layout.n_values, groups)

@@ -10,6 +10,7 @@ from r2frame._engine.jit import (
     Buffer,
     Value,
     Variable,
+    each,
     kernel,
     loop,
     transpose,
@@ -44,7 +45,7 @@ class Form(NamedTuple):
     shape: Shape
     vectorised: bool
     """Whether there are enough rows to pay for compiling the fast ways."""
-    far: bool
+    far: bool = False
     """Whether the records are beyond the cache, and so are fetched ahead of their use."""
 
 
@@ -213,6 +214,9 @@ def add_rows(
                 if codes:
                     with when(~is_run):
                         adder.add_scattered(chunks, last, form.far)
-            with when(adder.row.value < least(last, before + _SCATTERED)):
-                adder.add_one(chunks)
+            # What stopped a fast way is among the next vector of rows.
+            stopped = adder.row.value
+            with when(stopped < before + _SCATTERED):
+                for _ in each(stopped, least(last, stopped + LANES)):
+                    adder.add_one(chunks)
     return morsel.stop

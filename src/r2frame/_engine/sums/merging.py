@@ -25,9 +25,10 @@ from r2frame._engine.jit import (
     address,
     each,
     kernel,
+    loop,
     where,
 )
-from r2frame._engine.keys.sorting import Segments
+from r2frame._engine.keys.segments import Segments
 from r2frame._engine.machine.extremes import SAFE_DIGITS
 from r2frame._engine.machine.precision import Number, Numbers, Precision, promote, select, two_sum
 from r2frame._engine.machine.threads import for_each_morsel
@@ -37,8 +38,9 @@ _LONGEST_SUM = 1024
 """Longer segments merge in stages, so that rounding errors do not pile up."""
 _AHEAD = 16
 _WORK_ARRAYS = 5
-# A source of records: the number of its first, its address and size, and its strides in items.
-_FIRST, _ADDRESS, _BYTES, _PART_STRIDE, _FIELD_STRIDE, _RECORD_STRIDE, _SOURCE = range(7)
+_BLOCK_BITS = 7
+# A source: the numbers of its first record and of the next's, its address and size, and strides.
+_FIRST, _END, _ADDRESS, _BYTES, _PART_STRIDE, _FIELD_STRIDE, _RECORD_STRIDE, _SOURCE = range(8)
 
 
 class Range(IntFlag):
@@ -119,14 +121,19 @@ class _Members(Bundle):
 
     precision: Precision
     sources: Items
-    source_of_record: Items
+    source_of_block: Items
+    """That of the first of each block of records."""
     order: Items
     starts: Items
     """With `order`, the `Segments` of the records."""
 
     def at(self, place: Value) -> _Member:
         record = self.order[place]
-        source = self.sources.after(self.source_of_record[record] * _SOURCE)
+        found = Variable(self.source_of_block[record >> _BLOCK_BITS] * _SOURCE)
+        with loop() as leave:
+            leave(record < self.sources[found.value + _END], likely=True)
+            found.value += _SOURCE
+        source = self.sources.after(found.value)
         memory = Buffer.at(source[_ADDRESS], source[_BYTES], np.float64)
         first = memory.after((record - source[_FIRST]) * source[_RECORD_STRIDE])
         return _Member(Numbers(first, self.precision, source[_PART_STRIDE]), source[_FIELD_STRIDE])
@@ -252,16 +259,15 @@ def _merge(
 
 
 def _members(sources: Sequence[Array], segments: Segments) -> _Members:
-    described, counts, first = [], [], 0
+    described, first = [], 0
     for source in sources:
         (parts, fields, count), (a, b, c) = source.shape, source.strides
         size = 8 + (parts - 1) * a + (fields - 1) * b + (count - 1) * c
-        described += [first, address(source), size, a // 8, b // 8, c // 8]
-        counts.append(count)
+        described += [first, first + count, address(source), size, a // 8, b // 8, c // 8]
         first += count
-    numbers = np.arange(len(sources), dtype=np.uint16 if len(sources) <= 2**16 else np.int64)
-    table, order, starts = np.array(described, np.int64), segments.order, segments.starts
-    return _Members(Precision(parts), table, numbers.repeat(counts), order, starts)
+    table = np.array(described, np.int64)
+    blocks = table[_END::_SOURCE].searchsorted(np.arange(0, first, 1 << _BLOCK_BITS), "right")
+    return _Members(Precision(parts), table, blocks, segments.order, segments.starts)
 
 
 def _merge_in_stages(

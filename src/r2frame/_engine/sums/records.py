@@ -127,12 +127,14 @@ class Record:
             heaviest = select(usual > weight, usual, weight) * _WEIGHT_SPREAD
         trust = Variable(1.0)
         """The least share of a factor's squares about its shift that is about its mean."""
-        for _, sum_field, squares_field, _ in factors():
-            if squares_field is not None:
-                pull, squares = fields[sum_field], fields[squares_field]
-                lost = rounded(pull / before * pull / squares)
-                trust.value = least(1 - lost, trust.value)
-        most = Variable(_rows_allowed(before * trust.value, heaviest))
+        most = Variable(0.0)
+        with when(rows > 0):
+            for _, sum_field, squares_field, _ in factors():
+                if squares_field is not None:
+                    pull, squares = fields[sum_field], fields[squares_field]
+                    lost = rounded(pull / before * pull / squares)
+                    trust.value = least(1 - lost, trust.value)
+            most.value = _rows_allowed(before * trust.value, heaviest)
         with when(~(most.value > 2 * rows)):
             most.value = _rows_allowed(self._flush(row, weight, factors(), log), heaviest)
         fields[self.shape.most_rows] = where(most.value > 1, most.value, 1.0)

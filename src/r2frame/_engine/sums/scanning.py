@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from r2frame._engine.data.arrays import census, gather, missing_in_any, to_floats
+from r2frame._engine.data.arrays import SharedZeros, census, gather, missing_in_any, to_floats
 from r2frame._engine.data.columns import Column, from_numpy
 from r2frame._engine.jit import Array
 from r2frame._engine.keys.grouping import ArrayKeys, Grouping, Part
@@ -14,7 +14,7 @@ from r2frame._engine.machine.extremes import is_extreme
 from r2frame._engine.machine.precision import Precision
 from r2frame._engine.machine.sizes import FEW_ROWS
 from r2frame._engine.sums.accumulating import Accumulator
-from r2frame._engine.sums.adding import Deriver
+from r2frame._engine.sums.adding import Deriver, Form
 from r2frame._engine.sums.layout import Layout
 from r2frame._engine.sums.merging import Range, merge_records
 from r2frame._engine.sums.panels import MOST_SUMS, panels
@@ -37,10 +37,13 @@ def _scan(
 ) -> tuple[Sums, Array | None]:
     """The sums in exactly some precision, and any groups' `Range`s."""
     long = precision == Precision.FLOAT and any(column.storage.is_long for column in values)
-    shape, vectorised = _shape(layout, precision, long), grouping.rows > FEW_ROWS
-    accumulators = grouping.visit(
-        values, lambda part: Accumulator(shape, vectorised, deriver_of(part), part), _load(shape)
-    )
+    form = Form(_shape(layout, precision, long), vectorised=grouping.rows > FEW_ROWS)
+
+    def accumulators_for(parts: Sequence[Part]) -> list[Accumulator]:
+        zeros = SharedZeros(len(parts))
+        return [Accumulator(form, part, deriver_of(part), zeros) for part in parts]
+
+    accumulators = grouping.visit(values, accumulators_for, _load(form.shape))
     sources = [accumulator.fields for accumulator in accumulators]
     fields, ranges = merge_records(layout, sources, grouping.segments)
     if any(accumulator.may_have_left_range for accumulator in accumulators):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from r2frame._engine.jit import Array
-from r2frame._engine.keys.sorting import Segments
+from r2frame._engine.keys.segments import Segments
 from r2frame._engine.machine.precision import Number, Precision, compose, parts_of
 from r2frame._engine.sums.layout import ROWS, WEIGHT, Count, Factor, Layout, Sum, centred
 from r2frame._engine.sums.merging import Range, merge_records

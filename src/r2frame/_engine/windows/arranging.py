@@ -39,8 +39,8 @@ class Arrangement:
         self._buckets = Buckets(spans, len(grouping), lambda span: groups[span.start : span.stop])
         copies, self.columns = copies_of(values, placed)
         if times is not None:
-            copies.append(Copy.of_integers(times))
-            self.times = copies[-1].out
+            self.times = np.empty_like(times)
+            copies.append(Copy.of_integers(times, self.times))
         self._buckets.scatter(copies)
         self.starts = self._buckets.starts
 

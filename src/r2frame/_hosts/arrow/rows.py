@@ -8,7 +8,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from r2frame._engine import Array, to_arrow, to_numpy
+from r2frame._engine import (
+    Array,
+    dense_ranks,
+    for_each_morsel,
+    from_numpy,
+    sort_rows,
+    to_arrow,
+    to_numpy,
+)
+from r2frame._engine import take as take_items
+
+_TAKE_COST = 8
 
 
 def without_views(values: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -90,11 +101,7 @@ def ranks(values: pa.ChunkedArray) -> Array:
         ]
         places = {one: place for place, one in enumerate(sorted(set(lists)))}
         return np.fromiter(map(places.__getitem__, lists), np.int64, len(lists))
-    encoded = _hashable(values).dictionary_encode(null_encoding="encode")
-    levels = encoded.chunks[-1].dictionary
-    # Older Arrow ranks null with NaN.
-    places = pc.add(pc.rank(levels, tiebreaker="dense"), levels.is_null().cast(pa.uint64()))
-    return to_numpy(pa.chunked_array([places.take(c.indices) for c in encoded.chunks])) - 1
+    return dense_ranks(_hashable(values))
 
 
 def shared_levels(values: pa.ChunkedArray) -> tuple[pa.ChunkedArray, pa.ChunkedArray]:
@@ -135,7 +142,7 @@ def take(values: pa.ChunkedArray, rows: Array) -> pa.ChunkedArray:
     if pa.types.is_run_end_encoded(kind):
         return take(decoded(values), rows)
     try:
-        taken = _take_by_chunk(values, rows)
+        taken = _take_on_threads(values, rows)
     except pa.ArrowNotImplementedError:  # string views inside a struct or list
         return pa.chunked_array(
             [pa.concat_arrays([values[row : row + 1].combine_chunks() for row in rows])]
@@ -171,10 +178,30 @@ def _take_encoded(values: pa.ChunkedArray, rows: Array) -> pa.ChunkedArray:
     return pa.chunked_array([encoded])
 
 
+def _item_bytes(values: pa.ChunkedArray) -> int:
+    """The width of values that are one buffer of items and nothing else. Otherwise 0."""
+    kind = values.type
+    if values.num_chunks != 1 or values.null_count or pa.types.is_boolean(kind):
+        return 0
+    if kind in (pa.string_view(), pa.binary_view()):
+        return 0 if any(values.chunk(0).buffers()[2:]) else 16
+    return kind.byte_width if pa.types.is_primitive(kind) and not pa.types.is_null(kind) else 0
+
+
+def _take_on_threads(values: pa.ChunkedArray, rows: Array) -> pa.ChunkedArray:
+    if width := _item_bytes(values):
+        items = pa.py_buffer(take_items(to_numpy(values, f"V{width}"), rows).view(np.uint8))
+        return pa.chunked_array([pa.Array.from_buffers(values.type, len(rows), [None, items])])
+    parts = for_each_morsel(lambda a, b: _take_by_chunk(values, rows[a:b]), len(rows), _TAKE_COST)
+    if len(parts) == 1:
+        return parts[0]
+    return pa.chunked_array([pa.concat_arrays([chunk for part in parts for chunk in part.chunks])])
+
+
 def _take_by_chunk(values: pa.ChunkedArray, rows: Array) -> pa.ChunkedArray:
     """Arrow's own take first copies all chunks into one, and cannot take string views."""
     kind, pieces, start = values.type, [], 0
-    order = np.argsort(rows) if values.num_chunks > 1 else slice(None)
+    order = sort_rows([from_numpy(rows)]).order if values.num_chunks > 1 else slice(None)
     wanted = rows[order]
     for chunk in values.chunks:
         own = wanted

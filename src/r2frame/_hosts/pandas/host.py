@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from r2frame._engine import Array, Column, constant, copy_strings, from_arrow, from_numpy
+from r2frame._engine import Array, Column, constant, copy_strings, from_arrow, from_numpy, take
 from r2frame._hosts.arrays.numbers import numpy_durations, objects_as_numbers
 from r2frame._hosts.arrow.host import ARROW
 from r2frame._hosts.arrow.numbers import days_column, numeric_column
@@ -165,11 +165,15 @@ class PandasHost(Host):
         return series.isna().to_numpy()  # type: ignore[no-any-return]
 
     def take(self, series: Any, rows: Array) -> Any:
+        dtype = series.dtype
         if isinstance(series.array, pd.arrays.ArrowExtensionArray):
             return _from_arrow(ARROW.take(_arrow(series), rows), series.dtype)
-        if isinstance(series.dtype, np.dtype) and not series.dtype.isnative:
-            # Few of pandas' own operations would accept the result.
-            return pd.Series(series.to_numpy()[rows].astype(series.dtype.newbyteorder("=")))
+        if isinstance(dtype, np.dtype) and dtype.kind in "fiubMm":
+            native = dtype.newbyteorder("=")  # few of pandas' operations accept any other
+            return pd.Series(take(series.values, rows).astype(native, copy=False), copy=False)
+        if isinstance(dtype, pd.CategoricalDtype):
+            codes = take(series.array.codes, rows)
+            return pd.Series(pd.Categorical.from_codes(codes, dtype=dtype, validate=False))
         return pd.Series(series.array.take(rows), dtype=series.dtype, copy=False)
 
     def with_missing(self, series: Any) -> Any:

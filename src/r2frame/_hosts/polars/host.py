@@ -7,13 +7,15 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from r2frame._engine import Array, Column, from_numpy
+from r2frame._engine import Array, Column, from_numpy, sort_rows
 from r2frame._hosts.arrow.host import ARROW, result_column
 from r2frame._hosts.arrow.numbers import days_column, numeric_column
 from r2frame._hosts.messages import not_groupable, unusable
 from r2frame._query.source import Host, Labels, Table
 
 _AS_IN_NUMPY = {pl.Float64, pl.Float32, pl.Int64, pl.Int32}
+_AS_IN_ARROW = {*_AS_IN_NUMPY, pl.UInt64, pl.UInt32, pl.String, pl.Date, pl.Datetime}
+_MANY = 1 << 15
 _BEYOND_ARROW = (pl.Int128, pl.UInt128)
 _REMEDIES = {
     "text": "pl.col({0}).cast(pl.Float64)",
@@ -82,8 +84,16 @@ class PolarsHost(Host):
         if kind is pl.Enum:
             series = series.to_physical()
         elif kind is pl.Categorical:
-            series = series.cast(pl.String)
+            return ARROW.key(self._category_texts(series), name)
         return ARROW.key(pa.chunked_array(series), name)
+
+    def _category_texts(self, series: pl.Series) -> pa.ChunkedArray:
+        if len(series) <= _MANY:
+            return pa.chunked_array(series.cast(pl.String))
+        # polars looks up many categories several times faster in the order of their codes.
+        by_code = sort_rows([self.key(series.to_physical(), series.name)])
+        texts = self.take(series, by_code.firsts()).cast(pl.String)
+        return ARROW.take(pa.chunked_array(texts), by_code.group_of_item())
 
     def surrogate_keys(self, series: pl.Series, name: Hashable) -> list[Column]:
         if type(series.dtype) is pl.Struct:
@@ -110,6 +120,8 @@ class PolarsHost(Host):
         return series.is_null().to_numpy()
 
     def take(self, series: pl.Series, rows: Array) -> pl.Series:
+        if len(rows) > _MANY and type(series.dtype) in _AS_IN_ARROW:  # which takes on all threads
+            return pl.Series(series.name, ARROW.take(pa.chunked_array(series), rows))
         # polars takes its own index type several times faster than any other.
         places = pl.Series(rows.astype(np.uint32) if len(series) < 2**32 else rows)
         taken, dtype = series[places], series.dtype

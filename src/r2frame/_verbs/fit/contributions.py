@@ -89,7 +89,7 @@ class _Batch(NamedTuple):
 
 def _batches(models: Models, chosen: Array) -> Iterator[_Batch]:
     solution = models.solution
-    for groups, terms in solution.blocks():
+    for groups, terms in solution.blocks:
         whiteners = solution.matrices(solution.whiteners, groups)
         sandwiches = None if models.meat is None else covariance.sandwiches(models, groups)
         # 0.1.0 did not store how a collinear term follows from the others.

@@ -3,9 +3,11 @@
 In whitened coordinates, a sandwich estimate of the covariance is only its meat.
 """
 
+from functools import partial
+
 import numpy as np
 
-from r2frame._engine import Array, Solution
+from r2frame._engine import Array, Solution, for_each_morsel
 from r2frame._verbs.fit.models import Models
 
 _SINGULAR = 1e-12
@@ -26,7 +28,7 @@ def noise(models: Models) -> Array:
     return np.where(models.has_residuals(), models.residual_share() / models.df_resid(), np.nan)
 
 
-def sandwiches(models: Models, groups: Array) -> Array:
+def sandwiches(models: Models, block: Array, some: slice = slice(None)) -> Array:
     """The covariances of a block's `effects`, indexed [group, term, term], or NaN."""
     assert models.meat is not None
     if (clusters := models.n_clusters) is None:
@@ -34,7 +36,9 @@ def sandwiches(models: Models, groups: Array) -> Array:
     else:
         factor = clusters / (clusters - 1) * (models.n - 1) / models.df_resid()
     factor = np.where(models.is_finite() & (degrees_of_freedom(models) > 0), factor, np.nan)
-    found: Array = factor[groups, None, None] * models.solution.matrices(models.meat, groups)
+    found: Array = (
+        factor[block[some], None, None] * models.solution.matrices(models.meat, block)[some]
+    )
     return found
 
 
@@ -77,7 +81,7 @@ def _kept_whiteners(solution: Solution, groups: Array, terms: Array) -> Array:
 def roots(models: Models) -> Array:
     """Matrices like the whiteners, with which a row's squares sum to the variance of its mean."""
     solution, out = models.solution, np.zeros_like(models.solution.whiteners)
-    for groups, terms in solution.blocks():
+    for groups, terms in solution.blocks:
         values, vectors = eigen(sandwiches(models, groups))
         root = vectors * np.sqrt(values)[:, None]
         solution.matrices(out, groups)[:] = _kept_whiteners(solution, groups, terms) @ root
@@ -87,29 +91,45 @@ def roots(models: Models) -> Array:
 def lone_roots(models: Models, directions: Array) -> Array:
     """Likewise, for the part of a row's leverage that lies in some `lone_directions`."""
     solution, out = models.solution, np.zeros_like(directions)
-    for groups, terms in solution.blocks():
+    for groups, terms in solution.blocks:
         whiteners = _kept_whiteners(solution, groups, terms)
         solution.matrices(out, groups)[:] = whiteners @ solution.matrices(directions, groups)
     return out
 
 
+def _standard_errors(
+    models: Models, block: Array, terms: Array, noises: Array, some: slice
+) -> Array:
+    """Of some of a block's groups, indexed [group, term]."""
+    solution, groups = models.solution, block[some]
+    whiteners = solution.matrices(solution.whiteners, block)[some]
+    # Row k turns the effects into slope k. The intercept is the value where all are zero.
+    rows = np.where(solution.kept[terms[some]][:, None], whiteners, 0)
+    units = np.ones(terms[some].shape)
+    numeric = np.arange(len(groups)), solution.places[:, groups]
+    units[numeric] = solution.units[1:, groups]
+    centres = solution.centres[1:, groups] / units[numeric]
+    rows[:, 0] -= (rows[numeric] * centres[..., None]).sum(axis=0)
+    rows /= solution.scale[groups, None, None]
+    variances = np.einsum("gij,gij->gi", rows, rows) * noises[groups, None]
+    if models.meat is not None:
+        robust = np.einsum("gij,gij->gi", rows @ sandwiches(models, block, some), rows)
+        variances = unless_one_cluster(models, np.maximum(robust, 0), variances)
+        variances[lone_figures(models, block, rows, some)] = np.nan
+    errors: Array = np.sqrt(variances) * (solution.units[0, groups, None] / units)
+    return errors
+
+
 def standard_errors(models: Models) -> Array:
     """Of every group's terms, in one sequence."""
-    solution, out, classical = models.solution, np.empty(len(models.solution.kept)), noise(models)
-    for groups, terms in solution.blocks():
-        # Row k turns the effects into slope k. The intercept is the value where all are zero.
-        rows, units = _kept_whiteners(solution, groups, terms), np.ones(terms.shape)
-        numeric = np.arange(len(groups)), solution.places[:, groups]
-        units[numeric] = solution.units[1:, groups]
-        centres = solution.centres[1:, groups] / units[numeric]
-        rows[:, 0] -= (rows[numeric] * centres[..., None]).sum(axis=0)
-        rows /= solution.scale[groups, None, None]
-        variances = np.einsum("gij,gij->gi", rows, rows) * classical[groups, None]
-        if models.meat is not None:
-            own = np.einsum("gij,gij->gi", rows @ sandwiches(models, groups), rows)
-            variances = unless_one_cluster(models, np.maximum(own, 0), variances)
-            variances[lone_figures(models, groups, rows)] = np.nan
-        out[terms] = np.sqrt(variances) * (solution.units[0, groups, None] / units)
+    solution, out, noises = models.solution, np.empty(len(models.solution.kept)), noise(models)
+
+    @np.errstate(all="ignore")
+    def fill(block: Array, terms: Array, start: int, stop: int) -> None:
+        out[terms[start:stop]] = _standard_errors(models, block, terms, noises, slice(start, stop))
+
+    for block, terms in solution.blocks:
+        for_each_morsel(partial(fill, block, terms), len(block), terms.shape[1] ** 2)
     return np.where(solution.kept, out, np.nan)
 
 

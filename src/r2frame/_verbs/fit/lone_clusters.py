@@ -64,7 +64,7 @@ def _relative_whiteners(solution: Solution, other: Solution, groups: Array, term
 def _lacks_variance(models: Models) -> bool:
     """Whether any group with a sandwich has a direction in which that is 0."""
     solution, noise = models.solution, covariance.noise(models)
-    for groups, _ in solution.blocks():
+    for groups, _ in solution.blocks:
         values = covariance.eigen(covariance.sandwiches(models, groups))[0]
         floor = _SAME * np.maximum(values.max(axis=1), noise[groups])
         too_few = (values > floor[:, None]).sum(axis=1) < solution.rank[groups]
@@ -83,7 +83,7 @@ def lone_directions(
     solution, noise = models.solution, covariance.noise(models)
     other = _refitted(design, selection, in_memory, clusters)
     factors, out = np.sort(_factors(len(clusters.series[0]))), np.zeros_like(solution.whiteners)
-    for groups, terms in solution.blocks():
+    for groups, terms in solution.blocks:
         relative = _relative_whiteners(solution, other, groups, terms)
         inverses, vectors = covariance.eigen(relative @ relative.mT)
         tolerance = _SAME + 100 * solution.rounding[groups, None]

@@ -16,7 +16,7 @@ def _f_stat(models: Models, df_model: Array) -> Array:
     solution, noise = models.solution, covariance.noise(models)
     f_stat: Array = solution.f_ratio * models.df_resid() / df_model
     if models.meat is not None:
-        for groups, terms in solution.blocks():
+        for groups, terms in solution.blocks:
             effects = solution.effects[terms[:, 1:]]
             own = covariance.sandwiches(models, groups)[:, 1:, 1:]
             f_stat[groups] = covariance.wald_statistic(

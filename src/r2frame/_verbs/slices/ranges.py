@@ -14,6 +14,7 @@ import numpy as np
 import pyarrow as pa
 
 from r2frame._engine import (
+    IN_CACHE,
     Array,
     ArrayKeys,
     Column,
@@ -34,8 +35,6 @@ from r2frame.errors import ColumnError
 _MOST_LISTED, _MOST_BUCKETS = 20, 1 << 13
 _SLACK = 0.02
 """The share of a range's rows by which a cut may move, to fall on a round number."""
-_IN_CACHE = 32
-"""As the cost of a row, this makes morsels small enough for numpy to work in the cache."""
 
 
 def _spaced(rows: int, count: int) -> Array:
@@ -206,7 +205,7 @@ class Ranges:
                 out += (own >= cut).view(np.uint8)
             out[own != own if gaps is None else gaps[start:stop]] = missing
 
-        for_each_morsel(store, len(values), _IN_CACHE)
+        for_each_morsel(store, len(values), 4, most=4 * IN_CACHE)
         return host.frame([("codes", codes)])["codes"]
 
     def _text(self, cut: float) -> str:

@@ -4,13 +4,11 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from r2frame._engine import Array, for_each_morsel
+from r2frame._engine import IN_CACHE, Array, for_each_morsel
 from r2frame.errors import DataError
 
 _TOLERANCE = 1e-6
 """Far above the sums' own rounding, and that of ten decimals on values near 1."""
-_IN_CACHE = 16
-"""As the cost of a row, this makes morsels small enough for numpy to work in the cache."""
 _SHARED = ("weight", "ss_y", "ss_tot", "w2_d4", "n")
 _OF_A_MODEL = ("ss_res", "ss_e", "sum_e", "abs_e", "mean_e", "ss_pred", "sp_pred_y", "w2_e4")
 
@@ -51,4 +49,4 @@ def refuse_contradictions(
                     "keeps every digit, such as Parquet."
                 )
 
-    for_each_morsel(check, len(plain), _IN_CACHE)
+    for_each_morsel(check, len(plain), 4, most=IN_CACHE)
