@@ -48,6 +48,7 @@ def parse_arguments():
 def run_suite(name, cells, options, previous):
     suite, position = SUITES[name], list(SUITES).index(name)
     run = results.Run(name, suite.about, suite.cost, position, results.setting(options), [])
+    previous = None if suite.modelled else previous
     for index, (workload, build) in cells:
         gc.collect()
         building = [previous.build(name, index, options)] if previous else []

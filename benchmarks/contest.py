@@ -23,6 +23,8 @@ class Suite:
     workload, and then share a row of the table."""
     cost: bool = False
     """Whether the ratio is r2frame's figure over the other side's, so that lower is better."""
+    modelled: bool = False
+    """Whether it reaches inside r2frame, and so cannot measure a previous version."""
 
 
 class Reading(NamedTuple):

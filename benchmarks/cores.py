@@ -11,8 +11,6 @@ from time import perf_counter, process_time
 from typing import NamedTuple
 from unittest.mock import patch
 
-from r2frame._engine.machine import threads as engine
-
 
 class Modelled(NamedTuple):
     """In milliseconds."""
@@ -23,6 +21,8 @@ class Modelled(NamedTuple):
 
 
 def ours(call, threads):
+    from r2frame._engine.machine import threads as engine  # which a previous version may lack
+
     saved = 0
 
     def one_by_one(task, items):

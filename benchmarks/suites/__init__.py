@@ -1,10 +1,22 @@
-"""The workloads. They reach r2frame only through its public interface."""
+"""The workloads. They call r2frame only through its public interface."""
 
 import r2frame  # noqa: F401  (adds .r2)
 from benchmarks.contest import Suite
-from benchmarks.suites import awkward, fit, memory, review, rolling, score, sources, start, verbs
+from benchmarks.suites import (
+    awkward,
+    cores,
+    fit,
+    memory,
+    review,
+    rolling,
+    score,
+    sources,
+    start,
+    verbs,
+)
 
 _RIVAL = "The fastest rival's time over r2frame's"
+_MODEL = "A model of 16 cores: the fastest rival's span over r2frame's"
 _PLAIN = "r2frame's time over its time on plain data."
 
 SUITES = {
@@ -18,6 +30,11 @@ SUITES = {
     "fit": Suite(f"{_RIVAL}. Rivals give only the estimates.", fit.fit_and_predict),
     "wide": Suite(f"{_RIVAL}, for `fit` with text predictors.", fit.wide),
     "errors": Suite("`fit`'s time over its time with classical errors.", fit.errors, cost=True),
+    "16-cores": Suite(f"{_MODEL}, for `score`.", cores.scores, modelled=True),
+    "16-cores-verbs": Suite(f"{_MODEL}, for other verbs.", cores.other_verbs, modelled=True),
+    "16-threads": Suite(
+        "`score`'s work on 16 threads over that on 2.", cores.work, cost=True, modelled=True
+    ),
     "slices": Suite(f"{_RIVAL}. Rivals give only scores, untested and unranked.", review.slices),
     "drift": Suite(f"{_RIVAL}. Rivals give only each period's R² and RMSE.", review.drift),
     "totals": Suite("The time with `totals=True` over that without.", review.totals, cost=True),

@@ -15,9 +15,9 @@ MIXED_LABEL = "20 numeric and 5 text predictors of 10 levels"
 
 def fit_and_predict(options):
     for build, name, predictors, rows in [
-        (_fit, "1 predictor", 1, options.rows),
-        (_fit, "3 predictors", 3, options.rows),
-        (_fit, f"30 predictors, {options.rows // 5:,} rows", 30, options.rows // 5),
+        (estimates, "1 predictor", 1, options.rows),
+        (estimates, "3 predictors", 3, options.rows),
+        (estimates, f"30 predictors, {options.rows // 5:,} rows", 30, options.rows // 5),
         (_predict, "predict, 3 predictors", 3, options.rows),
     ]:
         for groups in sorted({filled(rows, groups) for groups in (0, 1_000, 100_000)}):
@@ -54,7 +54,7 @@ def _model(data, frame, **keywords):
     return frame.r2.fit("y", data.preds, by=data.by or None, **keywords)
 
 
-def _fit(layout):
+def estimates(layout):
     data = generate(*layout)
     contenders = partial(rivals.coefficients, data)
     return Contest(data.on_hosts(fitting(data)), contenders, same_estimates, rivals.outsiders(data))

@@ -33,8 +33,8 @@ def keys_and_shapes(options):
         ("int + string", 10_000),
         ("int + string + date", 100_000),
     ]:
-        yield _label(key, groups), partial(_plain, options, groups, key)
-    yield "nearly one group per row", partial(_plain, options, 5 * options.rows, "sparse int64")
+        yield _label(key, groups), partial(plain, options, groups, key)
+    yield "nearly one group per row", partial(plain, options, 5 * options.rows, "sparse int64")
     yield _label("one long key among short ones", 1_000), partial(_one_long_key, options)
     for shape, groups in [
         ("sorted", 1_000),
@@ -47,7 +47,7 @@ def keys_and_shapes(options):
         ("weights", 1_000),
         ("1,000 chunks", 1_000),
     ]:
-        yield _label(shape, groups), partial(_shaped, options, shape, groups)
+        yield _label(shape, groups), partial(shaped, options, shape, groups)
     yield _label("Python strings, shared", 1_000), partial(_objects, options, shared=True)
     yield _label("Python strings, one per row", 1_000), partial(_objects, options, shared=False)
 
@@ -58,7 +58,7 @@ def read(options):
 
 def models(options):
     for count, groups in [(3, 0), (3, 1_000), (3, 100_000), (20, 1_000)]:
-        yield f"{count} models, {grouping(groups)}", partial(_plain, options, groups, models=count)
+        yield f"{count} models, {grouping(groups)}", partial(plain, options, groups, models=count)
 
 
 def tiny(options):
@@ -94,7 +94,7 @@ def _contest(data, hosts=HOSTS):
     return against_scores(data, data.on_hosts(scoring(data), hosts))
 
 
-def _plain(options, groups, key="dense int", models=1):
+def plain(options, groups, key="dense int", models=1):
     data = generate(options.rows, options.seed, groups, key, models)
     contest = _contest(data, ["polars"] if key.startswith("struct") else HOSTS)
     open_to_all = key == "dense int" and groups <= FEW_GROUPS and models == 1
@@ -107,7 +107,7 @@ def _one_long_key(options):
     return _contest(data)
 
 
-def _shaped(options, shape, groups):
+def shaped(options, shape, groups):
     data, values = generate(options.rows, options.seed, groups), pl.col("y", "p0")
     match shape:
         case "sorted":  # polars' own sort sets the flag that lets it take a fast path.
@@ -145,7 +145,7 @@ def _objects(options, shared):
 
 
 def _small(options, groups, key):
-    return replace(_plain(options, groups, key), outsiders=(), repeats=3)
+    return replace(plain(options, groups, key), outsiders=(), repeats=3)
 
 
 def _tiny(options, groups, key, host):

@@ -15,12 +15,12 @@ MARGIN = 0.1
 
 def report(options):
     for groups in _group_counts(options):
-        yield f"report, {grouping(groups)}", partial(_report, options, groups)
+        yield f"report, {grouping(groups)}", partial(reporting, options, groups)
 
 
 def compare(options):
     for groups in _group_counts(options):
-        yield f"compare 3 models, {grouping(groups)}", partial(_compare, options, groups)
+        yield f"compare 3 models, {grouping(groups)}", partial(comparing, options, groups)
 
 
 def others(options):
@@ -38,14 +38,14 @@ def _group_counts(options):
     return sorted({filled(options.rows, groups) for groups in (0, 1_000, 100_000)})
 
 
-def _report(options, groups):
+def reporting(options, groups):
     data = generate(options.rows, options.seed, groups)
     ours = data.on_hosts(lambda frame: frame.r2.report("y", "p0", by=data.by or None))
     agree = partial(same_columns, data.by, ["n", *rivals.METRICS])
     return Contest(ours, rivals.metrics(data).rivals, agree, rivals.outsiders(data))
 
 
-def _compare(options, groups):
+def comparing(options, groups):
     data = generate(options.rows, options.seed, groups, models=3)
     ours = data.on_hosts(lambda frame: frame.r2.compare("y", data.preds, by=data.by or None))
     return against_scores(data, ours)

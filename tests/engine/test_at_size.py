@@ -1,8 +1,8 @@
-"""Every verb, at the sizes where vectors, threads, flushes, table growth and sorting begin."""
+"""Every verb, at the sizes where vectors, threads, flushes, table growth and partitions begin."""
 
-import os
+import sys
+import tracemalloc
 from itertools import pairwise
-from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,7 @@ from scipy import stats
 
 import r2frame
 from tests import exact
+from tests.engine.forcing import WAYS, forced
 from tests.frames import accessor, columns, values
 from tests.hosts.processes import run
 
@@ -50,7 +51,7 @@ def cases(draw):
     table = pa.concat_tables(table[a:b] for a, b in pairwise(cuts))
     source = pl.from_arrow(table, rechunk=False) if draw(st.booleans()) else table
     plain.loc[gaps, ["y", "w"]] = np.nan
-    threads = patch.dict(os.environ, R2FRAME_THREADS=str(draw(st.sampled_from([1, 2, 7]))))
+    threads = forced(draw(st.sampled_from([1, 2, 7])), draw(st.sampled_from(list(WAYS))))
     return plain, source, options, threads
 
 
@@ -217,6 +218,7 @@ def test_another_thread_changing_a_column_cannot_spoil_memory():
     run(
         """
         import contextlib, threading, numpy as np, pyarrow as pa, r2frame
+        from tests.engine.forcing import forced
         rng, rows, done = np.random.default_rng(0), 200_000, threading.Event()
         keys, (y, p) = np.arange(rows) % 100, rng.random((2, rows))
         table = pa.table({"g": keys, "y": y, "p": p})  # which shares their memory
@@ -234,6 +236,10 @@ def test_another_thread_changing_a_column_cannot_spoil_memory():
                 r2frame.R2(table).rolling("y", "p", by="g", window=5)
                 with contextlib.suppress(RuntimeError):
                     r2frame.R2(table).fit("y", "p", by="g")
+                with forced(2, "partitions in waves"):
+                    keys[:] = np.arange(rows) % 100
+                    r2frame.R2(table).rolling("y", "p", by="g", window=5)
+                    r2frame.R2(table).score("y", "p", by="g")
         finally:
             done.set()
         """,
@@ -252,6 +258,40 @@ def test_large_working_memory_is_given_back():
         assert frame.r2.pooled("y", "p", by="g")["n_groups"][0] > 5_900_000
         assert psutil.Process().memory_info().rss - before < 200e6  # of about a gigabyte
         """
+    )
+
+
+def test_a_wide_weighted_fit_does_not_keep_its_flushes():
+    rng, rows = np.random.default_rng(0), 20_000
+    x, w = rng.normal(size=(rows, 150)), np.exp(3 * rng.normal(size=rows))
+    frame = pd.DataFrame(x).assign(w=w)
+    frame.head(3000).r2.fit(0, list(range(1, 150)), weights="w")
+    tracemalloc.start()
+    try:
+        with forced(2):
+            found = frame.r2.fit(0, list(range(1, 150)), weights="w").coefficients()["estimate"]
+        assert tracemalloc.get_traced_memory()[1] < x.nbytes
+    finally:
+        tracemalloc.stop()
+    design = np.c_[np.ones(rows), x[:, 1:]] * np.sqrt(w)[:, None]
+    assert_near(found, np.linalg.lstsq(design, x[:, 0] * np.sqrt(w))[0], 1e-9)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a limit on address space")
+def test_too_many_groups_are_refused_before_their_memory_is_taken():
+    run(
+        """
+        import resource, numpy as np, psutil, pyarrow as pa, pytest, r2frame
+        x = pa.array(np.arange(126_000.0))
+        table = pa.table({"g": np.arange(126_000), "y": x, **{f"x{at}": x for at in range(100)}})
+        r2frame.R2(table).score("y", "x0", by="g")
+        cap = psutil.Process().memory_info().vms + 2**30
+        resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
+        for source in (table, table.to_reader()):
+            with pytest.raises(ValueError, match="100 predictors in each of 126,000 groups"):
+                r2frame.R2(source).fit("y", table.column_names[2:], by="g")
+        """,
+        R2FRAME_THREADS="2",
     )
 
 

@@ -3,6 +3,7 @@
 import logging
 import os
 import re
+from itertools import combinations
 from pathlib import Path
 
 import llvmlite.binding as llvm
@@ -15,6 +16,7 @@ from sklearn.metrics import r2_score
 import r2frame
 from r2frame._engine.jit import compiler
 from r2frame._engine.machine import threads
+from tests.engine.forcing import forced
 from tests.hosts.processes import run
 
 SETUP = """
@@ -49,6 +51,8 @@ def tour():
         frame.r2.fit("y", [*"abcdefghi", "text"], errors="robust").coefficients()["se"],
         objects.astype({"g": object}).r2.score("y", "y", by="g")["n"],
     ]
+    with forced(2, "partitions", rows_per_thread=1000):
+        results += [frame.r2.score("dense", "a", by=by)["r2"] for by in ("dense", "text", "sparse")]
     return np.concatenate([result.to_numpy() for result in results])
 
 
@@ -117,6 +121,36 @@ def test_the_log_shows_a_query_s_code(caplog):
         r2frame.score([1, 3], [1, 2])
     assert "add_rows" in caplog.text
     assert "fmul double" in caplog.text
+
+
+def compilations(call):
+    before = compiler._compile.cache_info().misses
+    call()
+    return compiler._compile.cache_info().misses - before
+
+
+def test_which_columns_hold_a_null_or_a_long_text_compiles_little():
+    rng, models, keys = np.random.default_rng(0), [*"abcdef"], [*"ghi"]
+
+    def query():
+        data = {name: rng.choice([None, 1.5], 3000, p=[0, 1]) for name in ["y", *models]}
+        data |= {name: rng.choice([None, "k"], 3000, p=[0, 1]) for name in keys}
+        for name in rng.choice(list(data), rng.integers(4)):
+            data[name][0] = rng.choice([None, "a long text, not inline"]) if name in keys else None
+        frame = pl.DataFrame({name: values.tolist() for name, values in data.items()})
+        frame.r2.score("y", models, by=keys, missing="drop")
+
+    query()
+    assert compilations(lambda: [query() for _ in range(60)]) <= 9
+
+
+def test_a_tally_of_fifty_models_needs_few_kernels():
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(100, 51))).rename(columns=str)
+    found = []
+    assert compilations(lambda: found.append(frame.r2.tally("0", frame.columns[1:]))) <= 9
+    losses = frame.sub(frame["0"], axis=0).pow(2).sum()
+    for a, b in combinations(range(1, 51), 2):
+        assert found[0][f"gain_{a}_{b}"][0] == pytest.approx(losses.iloc[a] - losses.iloc[b])
 
 
 def test_many_threads_compile_at_once():

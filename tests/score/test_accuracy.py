@@ -1,6 +1,6 @@
 """The accuracy promise, on generated inputs against exact fractions."""
 
-import os
+from itertools import chain
 from unittest.mock import patch
 
 import numpy as np
@@ -9,10 +9,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from r2frame._engine.machine import threads
+from r2frame import R2
+from r2frame._engine import FEW_ROWS
+from r2frame._engine.sums.accumulating import Accumulator
 from r2frame._hosts import streams
 from tests import exact, frames
+from tests.engine.forcing import WAYS, forced
 
+FILLER = -1
 INTEGERS = ["int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"]
 
 
@@ -66,9 +70,12 @@ def tables(draw):
     return pa.concat_tables(parts), options
 
 
-def assert_exact(kind, table, options):
-    source = frames.accessor(frames.ALL[kind](table))
-    found = frames.columns(source.score("y", "p", by="g", **options))
+def score(kind, table, options):
+    return frames.accessor(frames.ALL[kind](table)).score("y", "p", by="g", **options)
+
+
+def assert_exact(result, table, options):
+    found = frames.columns(result)
     rows = table.to_pylist()
     assert found["g"] == sorted({row["g"] for row in rows}, key=lambda g: (g is None, g))
     for key, r2, n, dropped in zip(*found.values(), strict=True):
@@ -84,21 +91,36 @@ def assert_exact(kind, table, options):
 @settings(max_examples=30)
 @given(tables())
 def test_every_source(kind, case):
-    assert_exact(kind, *case)
+    assert_exact(score(kind, *case), *case)
 
 
-@settings(max_examples=250)
-@given(tables(), st.integers(1, 5))
-def test_any_thread_count(case, count):
-    with (
-        patch.object(threads, "ROWS_PER_THREAD", 1),
-        patch.dict(os.environ, R2FRAME_THREADS=str(count)),
-    ):
-        assert_exact("arrow", *case)
+def with_filler(table):
+    """Rows of another group between each two, so that there are too many to sort them all."""
+    filler = table.take([0] * FEW_ROWS).set_column(2, "g", pa.array([FILLER] * FEW_ROWS))
+    rows = [table[at : at + 1] for at in range(len(table))]
+    gaps = [filler[: FEW_ROWS // len(table) + 1]] * len(table)
+    return pa.concat_tables(chain(*zip(rows, gaps, strict=True)))
+
+
+@pytest.mark.parametrize("examples", [40, pytest.param(250, marks=pytest.mark.slow)])
+def test_any_thread_count(examples):
+    @settings(max_examples=examples)
+    @given(tables(), st.integers(2, 5), st.sampled_from(list(WAYS)))
+    def test(case, count, way):
+        table, options = case
+        with (
+            forced(count, way, rows_per_thread=100),
+            patch.object(Accumulator, "add", autospec=True, side_effect=Accumulator.add) as add,
+        ):
+            found = R2(with_filler(table)).score("y", "p", by="g", **options)
+        assert len({id(call.args[0]) for call in add.call_args_list}) >= count
+        assert_exact(found[1:], table, options)
+
+    test()
 
 
 @settings(max_examples=150)
 @given(tables())
 def test_states_merged_batch_by_batch(case):
     with patch.object(streams, "_MOST_JOINED", 1):
-        assert_exact("reader", *case)
+        assert_exact(score("reader", *case), *case)

@@ -24,6 +24,7 @@ from r2frame._engine.keys.grouping import ArrayKeys, Grouping
 from r2frame._engine.keys.normalizing import dense_ranks, normalize
 from r2frame._engine.keys.segments import Segments, offsets
 from r2frame._engine.keys.sorting import sort_rows
+from r2frame._engine.keys.strategies import Load
 from r2frame._engine.machine.precision import (
     Number,
     Precision,
@@ -67,6 +68,7 @@ __all__ = [
     "Factor",
     "Grouping",
     "Layout",
+    "Load",
     "Number",
     "Output",
     "Precision",

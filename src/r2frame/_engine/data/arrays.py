@@ -3,53 +3,16 @@
 import math
 from collections.abc import Sequence
 from functools import partial
-from threading import Lock
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from r2frame._engine.data.columns import Column, Columns, from_numpy, to_numpy
 from r2frame._engine.data.reading import leading, pieces, vectors
-from r2frame._engine.jit import LANES, Array, Buffer, Value, Variable, address, each, kernel, where
+from r2frame._engine.jit import LANES, Array, Buffer, Value, Variable, each, kernel, where
 from r2frame._engine.machine.extremes import ORDINARY, is_extreme
 from r2frame._engine.machine.sizes import FEW_ROWS
 from r2frame._engine.machine.threads import for_each_morsel
-
-_HUGE_PAGE = 1 << 19
-"""In floats: the size from which numpy asks for huge pages."""
-
-
-def aligned_zeros(*shape: int, dtype: type = np.float64) -> Array:
-    """Zeros of 8 bytes each, on cache lines of their own."""
-    size = math.prod(shape)
-    room: Array = np.zeros(size + 16, dtype)
-    return room[-address(room) % 64 // 8 :][:size].reshape(shape)
-
-
-class SharedZeros:
-    """Equal arrays for several threads' parts, cut from one allocation.
-
-    The system gives a large allocation huge pages, whose first touch costs a tenth as much.
-    """
-
-    def __init__(self, parts: int) -> None:
-        self._parts, self._lock = parts, Lock()
-        self._free: list[Array] | None = None
-
-    def __call__(self, *shape: int, dtype: type = np.float64) -> Array:
-        """As `aligned_zeros`. Only arrays of the first size that is asked for are shared."""
-        size = math.prod(shape)
-        with self._lock:
-            if self._free is None and self._parts * size > _HUGE_PAGE:
-                stride = -(-size // 8) * 8
-                room = np.empty(self._parts * stride + 8)
-                room = room[-address(room) % 64 // 8 :][: self._parts * stride]
-                self._free = list(room.reshape(self._parts, stride)[:, :size])
-            if not self._free or len(self._free[-1]) != size:
-                return aligned_zeros(*shape, dtype=dtype)
-            zeros = self._free.pop()
-        zeros[:] = 0
-        return zeros.view(dtype).reshape(shape)
 
 
 @kernel

@@ -19,6 +19,8 @@ from r2frame._engine.keys.tables import KeyTable, OutOfRange
 from r2frame._engine.machine.sizes import FEW_ROWS
 from r2frame._engine.machine.threads import Span, run, split
 
+_OF_A_SCORE = Load()
+
 
 class Keys(Protocol):
     """The key columns of some rows, which stay in their own library's form."""
@@ -209,11 +211,11 @@ class Grouping:
                 part.first_rows, part.table = part.table.first_rows, None
             visitor.finish()
 
-    def find(self) -> None:
-        """Find the groups, and keep each row's code, unless that has been done."""
+    def find(self, load: Load = _OF_A_SCORE) -> None:
+        """Find the groups for passes of some load, and keep each row's code, if not yet done."""
         if not self.parts or (self.is_keyed and self._codes is None):
             self._keeps_codes = True
-            self.visit([], lambda parts: [_Idle()] * len(parts), Load())
+            self.visit([], lambda parts: [_Idle()] * len(parts), load)
 
     def groups_of_codes(self) -> list[Array]:
         """For each part, the group of each of its codes."""

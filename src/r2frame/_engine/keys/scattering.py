@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from r2frame._engine.data.columns import Column, Columns, from_matrix
+from r2frame._engine.data.memory import touched
 from r2frame._engine.data.reading import least, pieces
 from r2frame._engine.jit import Array, Buffer, Bundle, Integer, Items, Value, each, kernel
 from r2frame._engine.keys.segments import offsets
@@ -98,7 +99,7 @@ def copies_of(values: Sequence[Column], places: int) -> tuple[list[Copy], Column
     for first in range(0, len(values), _COLUMNS_AT_ONCE):
         some = values[first : first + _COLUMNS_AT_ONCE]
         starts = offsets(np.array([2 if column.storage.is_long else 1 for column in some])).tolist()
-        out = np.empty((places, starts[-1]))
+        out = touched((places, starts[-1]))
         copies.append(Copy(_numbers, Columns.of(some), out))
         for column, start in zip(some, starts, strict=False):
             copied.append(from_matrix(out, start, column.storage.is_long))

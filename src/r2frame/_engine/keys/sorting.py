@@ -14,6 +14,8 @@ from r2frame._engine.keys.segments import Segments
 from r2frame._engine.machine.sizes import FEW_ROWS
 from r2frame._engine.machine.threads import for_each_morsel
 
+_MOST_WORDS = 2
+
 _Field = tuple[int, int, int]
 """Adjacent bits of a key: their word, their distance from its low end, and their number."""
 
@@ -28,7 +30,16 @@ def sort_rows(keys: Sequence[Column]) -> Segments:
         return _sort_few(
             normalize(keys[0]) if len(keys) == 1 else np.vstack([*map(normalize, keys)])
         )
-    words = [word for key in keys for word in normalize(key)]
+    words: list[Array] = []
+    for key in keys:
+        of_key = list(normalize(key))
+        # A few long texts can differ in hundreds of bits. Beside other keys, their ranks are less.
+        is_long = len(keys) > 1 and len(of_key) > _MOST_WORDS
+        words += [_sort_words(of_key).group_of_item(np.uint64)] if is_long else of_key
+    return _sort_words(words)
+
+
+def _sort_words(words: list[Array]) -> Segments:
     heads = np.ones(len(words[0]) + 1, np.bool_)
     order, heads[:-1], fields = _sort_round(words, None, _varying_fields(words))
     while fields and len(places := _unsettled(words[fields[0][0] :], order, heads)):

@@ -11,8 +11,8 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from r2frame._engine.data.arrays import SharedZeros, aligned_zeros
 from r2frame._engine.data.columns import Column, Columns
+from r2frame._engine.data.memory import SharedZeros, aligned_zeros, touched
 from r2frame._engine.jit import Array, Buffer, Value, kernel
 from r2frame._engine.keys.hashing import key_width, may_be_long
 from r2frame._engine.keys.readers import (
@@ -31,12 +31,13 @@ from r2frame._engine.machine.threads import Span, split, thread_count
 _FIRST_CAPACITY = 1024
 """Of a table whose groups were not counted, or were fewer."""
 _MOST_DIRECT_SLOTS = 1 << 24
-_SLOT_BYTES = 40
+_DIRECT_SLOT_BYTES, _HASH_SLOT_BYTES = 12, 56
 """What a table takes for a group, on average, with its free slots and the group's first row."""
-_COPIED_PER_TABLE = 10
-"""Copying this many bytes of rows takes as long as filling and merging one byte of tables."""
+_FILLING, _MISSING = 4, 1 / 6
+"""The measured costs of a byte of a record, in those of copying one to a partition: to fill and
+merge it, and for a row to reach it outside the caches."""
 _LEAST_RUN = 4
-"""With runs this long, a table misses the cache too seldom for partitions to pay."""
+"""With runs this long and each thread's own groups, as in sorted rows, partitions cannot gain."""
 _MOST_PARTITION_BITS = 8
 """A row's partition is a byte, and each one's current line of a copy stays in the first cache."""
 _WAVE_BYTES = 1 << 22
@@ -118,7 +119,7 @@ class Partitions:
 
     def __init__(self, keys: KeySource, rows: int, groups: int, n_values: int, load: Load) -> None:
         threads, self._keys = thread_count(), keys
-        table_bytes = groups * (load.group_bytes + _SLOT_BYTES)
+        table_bytes = groups * _group_bytes(keys, load)
         wanted = max(table_bytes // CACHED_BYTES // 2, 2 * threads)
         self._bits = min((wanted - 1).bit_length(), _MOST_PARTITION_BITS)
         self._capacity = _with_room(groups >> self._bits)
@@ -139,7 +140,7 @@ class Partitions:
 
     def _room_for_keys(self) -> CopiedKeys:
         storages = self._keys.storages
-        items = np.empty((self._ends[1] + 1, key_width(storages) + 1), np.int64)
+        items = touched((self._ends[1] + 1, key_width(storages) + 1)).view(np.int64)
         return CopiedKeys(storages, items, 0)
 
     def _find_buckets(self, wave: Span, hashed: CopiedKeys | None) -> Buckets:
@@ -197,20 +198,31 @@ def _row_bytes(keys: KeySource, n_values: int) -> int:
     return 8 * (n_values + key_width(keys.storages) + 1)
 
 
+def _group_bytes(keys: KeySource, load: Load) -> int:
+    slot = _DIRECT_SLOT_BYTES if isinstance(keys, IndexedKeys) else _HASH_SLOT_BYTES
+    return load.group_bytes + slot
+
+
+def _cost_of_tables(sample: Sample, spans: Sequence[Span], group_bytes: int) -> float:
+    """Of one per thread, as bytes that could be copied to partitions in that time."""
+    rows, groups = spans[-1].stop, sample.groups_in(len(spans[0]))
+    cost: float = _FILLING * groups * len(spans) * group_bytes
+    if groups * group_bytes > SHARED_CACHE_BYTES:
+        cost += _MISSING * rows / sample.run_length * group_bytes
+    are_apart = groups * len(spans) < 2 * sample.groups_in(rows)
+    return 0 if are_apart and sample.run_length >= _LEAST_RUN else cost
+
+
 def choose(columns: Columns, rows: int, n_values: int, load: Load, may_index: bool) -> Strategy:
     """Partitions, if a table per thread would cost more than copying the rows."""
     sample, spans = Sample(columns, rows), split(rows, load.cost)
     indexed = sample.indexed(min(2 * rows, _MOST_DIRECT_SLOTS)) if may_index else None
-    keys, group_bytes = indexed or columns, load.group_bytes + _SLOT_BYTES
-    affordable = max(SHARED_CACHE_BYTES, rows * _row_bytes(keys, n_values) // _COPIED_PER_TABLE)
-    capacity = _FIRST_CAPACITY
-    if rows * group_bytes > affordable:  # or else even a group per row would do
-        groups, in_span = sample.groups_in(rows), sample.groups_in(len(spans[0]))
-        records = in_span * len(spans)
-        is_in_runs = sample.run_length >= _LEAST_RUN and records < 2 * groups
-        if records * group_bytes > affordable and not is_in_runs:
-            return Partitions(keys, rows, groups, n_values, load)
-        capacity = _with_room(in_span)
+    keys, capacity = indexed or columns, _FIRST_CAPACITY
+    if rows * _group_bytes(keys, load) > SHARED_CACHE_BYTES:  # or else a group per row would fit
+        cost = _cost_of_tables(sample, spans, _group_bytes(keys, load))
+        if cost > max(rows * _row_bytes(keys, n_values), _FILLING * SHARED_CACHE_BYTES):
+            return Partitions(keys, rows, sample.groups_in(rows), n_values, load)
+        capacity = _with_room(sample.groups_in(len(spans[0])))
     if indexed and indexed.possible > 4 * len(spans[0]):  # each thread would have all its slots
         keys = columns
     return TablePerThread(spans, keys, min(capacity, len(spans[0]) + 1))

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from r2frame._engine.data.arrays import aligned_zeros
 from r2frame._engine.data.columns import Storage
+from r2frame._engine.data.memory import aligned_zeros
 from r2frame._engine.data.reading import least
 from r2frame._engine.jit import (
     Array,

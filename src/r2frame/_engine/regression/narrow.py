@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from r2frame._engine.data.arrays import aligned_zeros
+from r2frame._engine.data.memory import aligned_zeros
 from r2frame._engine.data.reading import difference, is_used, leading, least, pieces, vectors
 from r2frame._engine.jit import (
     LANES,

@@ -5,8 +5,9 @@ from functools import lru_cache
 
 import numpy as np
 
-from r2frame._engine.data.arrays import SharedZeros, census, gather, missing_in_any, to_floats
+from r2frame._engine.data.arrays import census, gather, missing_in_any, to_floats
 from r2frame._engine.data.columns import Column, from_numpy
+from r2frame._engine.data.memory import SharedZeros
 from r2frame._engine.jit import Array
 from r2frame._engine.keys.grouping import ArrayKeys, Grouping, Part
 from r2frame._engine.keys.strategies import Load

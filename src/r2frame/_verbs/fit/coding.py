@@ -13,7 +13,7 @@ from r2frame.errors import ColumnError
 
 MAX_TERMS = 1024
 """Per group, besides the intercept."""
-_MAX_CROSS_PRODUCTS = 10**9
+MAX_CROSS_PRODUCTS = 10**9
 """Over all groups: 8 GB."""
 
 
@@ -71,13 +71,14 @@ class Terms:
 
     def _refuse_too_many(self) -> None:
         most = int(self.sizes.max(initial=1)) - 1
-        if most <= MAX_TERMS and (self.sizes**2).sum() <= _MAX_CROSS_PRODUCTS:
+        if most <= MAX_TERMS and (self.sizes**2).sum() <= MAX_CROSS_PRODUCTS:
             return
         limit = f"A fit takes at most {MAX_TERMS:,} terms per group"
         if most <= MAX_TERMS:
-            limit = f"Groups × terms² may be at most {_MAX_CROSS_PRODUCTS:,}"
+            limit = f"Groups × terms² may be at most {MAX_CROSS_PRODUCTS:,}"
         if not self.codings:
-            raise ValueError(f"x has {most:,} predictors. {limit}; fit fewer at once.")
+            groups = f" in each of {len(self.sizes):,} groups" if most <= MAX_TERMS else ""
+            raise ValueError(f"x has {most:,} predictors{groups}. {limit}; fit fewer at once.")
         at = max(self.codings, key=lambda at: len(self.codings[at].pairs))
         name, levels = self.names[at], self.codings[at].n_levels
         raise ColumnError(
@@ -89,9 +90,9 @@ class Terms:
     def refuse_too_uneven(self, option: str) -> None:
         """A second pass gives every group room for the scores of the largest."""
         count, most = len(self.sizes), int(self.sizes.max(initial=1))
-        if count * most**2 > _MAX_CROSS_PRODUCTS:
+        if count * most**2 > MAX_CROSS_PRODUCTS:
             raise ValueError(
-                f"With {option}, groups × the most terms² may be at most {_MAX_CROSS_PRODUCTS:,}, "
+                f"With {option}, groups × the most terms² may be at most {MAX_CROSS_PRODUCTS:,}, "
                 f"and one of these {count:,} groups has {most:,} terms. Fit the groups with many "
                 "levels apart from the others."
             )

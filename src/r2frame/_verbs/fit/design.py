@@ -17,6 +17,7 @@ from r2frame._engine import (
     Entries,
     Grouping,
     Layout,
+    Load,
     Precision,
     Sums,
     centred,
@@ -26,10 +27,11 @@ from r2frame._engine import (
     total,
     without_rows,
 )
+from r2frame._query.keys import Keys
 from r2frame._query.query import Query
 from r2frame._query.source import Batch
 from r2frame._query.state import Margins, State
-from r2frame._verbs.fit.coding import Coding, Terms
+from r2frame._verbs.fit.coding import MAX_CROSS_PRODUCTS, Coding, Terms
 
 _FIRST_ROWS = 1 << 15
 """Rows in which to look for too many levels before reading a large batch."""
@@ -79,6 +81,12 @@ class Design:
     def _refuse_too_many(self, cells: Sequence[State]) -> None:
         self.terms(cells, len(cells[0].arrange(range(len(self.query.names["by"])))[1]))
 
+    def _refuse_too_many_groups(self, grouping: Grouping, size: int) -> None:
+        """Count the groups before they get their records, if there could be too many."""
+        if grouping.is_keyed and grouping.rows * size**2 > MAX_CROSS_PRODUCTS:
+            grouping.find(Load(group_bytes=4 * size**2))
+            Terms(self.query.names["x"], {}, len(grouping))
+
     def _check_first_rows(self, batch: Batch) -> None:
         """Refuse an id among the predictors by the first rows, before it fills memory."""
         host, head, cells = self.query.host, np.arange(_FIRST_ROWS), []
@@ -101,14 +109,21 @@ class Design:
             sums = _scan(layout, values, grouping, precision)
             return State(grouping.keys, sums, faults)
 
+        self._refuse_too_many_groups(grouping := self._grouping(batch), size)
         cells = [state(self._grouping(batch, at), _layout(size, weighted, False)) for at in text]
         if len(text) > 1:  # before the pairs multiply them
             self._refuse_too_many(cells)
         pairs = [
             state(self._grouping(batch, *two), Layout(1, weighted)) for two in combinations(text, 2)
         ]
-        grouping = self._grouping(batch)
         return Margins([state(grouping, _layout(size, weighted, True)), *cells, *pairs]), grouping
+
+    def merge(self, parts: Sequence[Margins]) -> Margins:
+        """It refuses too many groups, which no one batch may have had."""
+        keys = Keys.concat([part.states[0].keys for part in parts])
+        rows, size = sum(len(part.states[0]) for part in parts), 1 + len(self.query.names["x"])
+        self._refuse_too_many_groups(Grouping(keys, rows), size)
+        return Margins.merge(parts)
 
     def terms(self, cells: Sequence[State], count: int) -> Terms:
         """From the state by group and level of each text predictor. It refuses too many."""

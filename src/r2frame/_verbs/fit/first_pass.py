@@ -39,7 +39,7 @@ def first_pass(
         rows = prepare(selection.sample)
         margins, grouping = scan(rows, Precision.FLOAT)
     else:
-        margins = selection.reduce(lambda batch: scan(prepare(batch), precise)[0], Margins.merge)
+        margins = selection.reduce(lambda batch: scan(prepare(batch), precise)[0], design.merge)
     margins = _settled(design, margins)
     whole = margins.states[0]
     terms = design.terms(margins.states[1:], len(whole))
