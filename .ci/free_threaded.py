@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pandas as pd
 
-import r2frame  # noqa: F401  (adds .r2)
+from r2frame._engine.machine.threads import run
 
 os.environ["R2FRAME_THREADS"] = "8"
 rng, rows = np.random.default_rng(0), 1_500_000
@@ -25,6 +25,9 @@ def check(key):
     np.testing.assert_allclose(found["r2"], expected, 1e-7, 1e-7)
 
 
+done = []
+run(done.append, range(500_000))
+assert sorted(done) == list(range(500_000)), "each item must run once"
 with ThreadPoolExecutor(3) as callers:
     list(callers.map(check, ["few", "many", "text"] * 5))
 assert not sys._is_gil_enabled(), "a package turned the GIL on"

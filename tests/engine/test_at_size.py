@@ -214,6 +214,7 @@ def test_hundreds_of_models_share_their_rows():
         assert found["n_dropped"].sum() == 7 * len(models)
 
 
+@pytest.mark.slow
 def test_another_thread_changing_a_column_cannot_spoil_memory():
     run(
         """
@@ -247,6 +248,7 @@ def test_another_thread_changing_a_column_cannot_spoil_memory():
     )
 
 
+@pytest.mark.slow
 def test_large_working_memory_is_given_back():
     run(
         """
@@ -296,6 +298,7 @@ def test_too_many_groups_are_refused_before_their_memory_is_taken():
 
 
 @pytest.mark.parametrize("shape", ["trend", "outlier first", "repeated", "rising weights"])
+@pytest.mark.slow
 def test_an_expanding_window_of_100_000_rows_keeps_the_promise(shape):
     rng, rows = np.random.default_rng(0), 100_000
     y = np.arange(rows) * 0.1 if shape == "trend" else rng.choice([0.1, 0.3, 0.7], rows)

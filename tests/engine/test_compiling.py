@@ -109,6 +109,7 @@ def test_kernels_compile_for_other_machines_and_call_no_library(monkeypatch, sig
         assert ("PyErr_Clear" in foreign) == ("PyErr_Clear" in assembly)
 
 
+@pytest.mark.slow
 def test_kernels_have_no_typed_pointers(signatures):
     """llvmlite is to remove them."""
     for function, signature in signatures:
@@ -201,6 +202,7 @@ def test_ctrl_c_while_compiling_leaves_no_trace(monkeypatch, step):
 
 
 @pytest.mark.parametrize("first", ["r2frame.score(y, p)", "numba.njit(lambda v: v + 1)(1)"])
+@pytest.mark.slow
 def test_beside_numba(first):
     run(
         SETUP
@@ -216,6 +218,7 @@ def test_beside_numba(first):
     )
 
 
+@pytest.mark.slow
 def test_thousands_of_different_kernels_take_bounded_memory():
     run(
         """

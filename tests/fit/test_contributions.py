@@ -65,6 +65,7 @@ def assert_agrees(fit, frame, x, weights=None, intercept=True, errors="classical
     ],
     ids=str,
 )
+@pytest.mark.slow
 def test_against_refits(x, weights, intercept, errors):
     frame = panel(groups=3).eval("total = x0 + x1 / 3").eval("top = kind == 'top'")
     frame = frame.assign(price=2.0, same="a", top=frame.top * 1.0)

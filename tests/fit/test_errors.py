@@ -128,6 +128,7 @@ def test_changes_that_leave_the_tests_alone(change, x, errors):
 
 @sandwiches
 @pytest.mark.parametrize("seed", range(10))
+@pytest.mark.slow
 def test_large_frames(seed, errors, monkeypatch):
     """Past the sizes at which blocks and threads begin, from one group to nearly one per row."""
     monkeypatch.setenv("R2FRAME_THREADS", str(1 + seed % 5))

@@ -51,6 +51,7 @@ def survives(terms, firms):
     ],
     ids=str,
 )
+@pytest.mark.slow
 def test_errors_stand_exactly_where_every_cluster_can_be_left_out(x, firms, weights, intercept):
     frame = noise(firms)
     if "two" in x and firms == 2:

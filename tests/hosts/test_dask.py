@@ -189,6 +189,7 @@ def test_ordered_categories_that_differ_by_partition():
     ],
     ids=str,
 )
+@pytest.mark.slow
 def test_calendar_buckets_are_right_or_refused(options, zone, indexed):
     rows = FRAME.assign(t=FRAME["t"].dt.tz_localize("UTC").dt.tz_convert(zone))
     rows = rows.set_index("t") if indexed else rows

@@ -29,6 +29,7 @@ def exact_r2(y, p, w):
 
 @pytest.mark.parametrize("shuffled", [False, True])
 @pytest.mark.parametrize("shape", ["repeated", "offset", "outlier first", "one differs", "tiny"])
+@pytest.mark.slow
 def test_groups_of_100_000_rows(shape, shuffled):
     rng = np.random.default_rng(1)
     g, w = np.repeat([0, 1, 2], 100_000), np.full(ROWS, 0.1)

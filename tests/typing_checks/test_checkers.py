@@ -75,6 +75,7 @@ def run(project, *command):
     return done.stdout
 
 
+@pytest.mark.slow
 def test_mypy_with_the_plugin(project):
     (project / "mypy.ini").write_text("[mypy]\nstrict = True\nplugins = r2frame.mypy\n")
     files = list(project.glob("*.py"))
@@ -88,6 +89,7 @@ def test_mypy_with_the_plugin(project):
             file.write_text(file.read_text() + "edited = True\n")
 
 
+@pytest.mark.slow
 def test_pyright(project):
     # The wheel's own script, since its Python launcher may go to the network.
     if (node := shutil.which("node")) is None:

@@ -43,6 +43,7 @@ def assert_tests(frame, data, margin, **options):
 
 @pytest.mark.parametrize("options", formulas.OPTIONS, ids=str)
 @pytest.mark.parametrize("margin", [0, 0.1])
+@pytest.mark.slow
 def test_p_values_are_those_of_scipy_and_statsmodels(margin, options):
     data = formulas.sample(200)
     assert_tests(make("polars", data), data, margin, **options)

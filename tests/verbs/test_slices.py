@@ -15,7 +15,7 @@ from numpy.testing import assert_allclose
 from statsmodels.stats.multitest import multipletests
 
 from r2frame import R2, ColumnError, DataError
-from tests.frames import accessor, columns, make
+from tests.frames import ALL, accessor, columns, make
 from tests.verbs import formulas
 from tests.verbs.formulas import HARD, assert_row, mse, records, sample
 
@@ -97,9 +97,13 @@ def assert_formulas(found, data, options, depth=2, min_n=6):
 
 
 @pytest.mark.parametrize("options", OPTIONS, ids=str)
-def test_every_column_follows_its_formula_on_every_source(source, options):
+@pytest.mark.parametrize(
+    "kind",
+    [kind if kind == "polars" else pytest.param(kind, marks=pytest.mark.slow) for kind in ALL],
+)
+def test_every_column_follows_its_formula_on_every_source(kind, options):
     data = with_keys(sample(120))
-    verbs = accessor(source(data))
+    verbs = accessor(make(kind, data))
     found = columns(verbs.slices("y", "a", over=["g", "h"], depth=2, min_n=6, **options))
     assert " ".join(found) == (
         "column value r2 n rmse bias error_ratio r2_gain p_value p_adjusted verdict n_dropped"
@@ -108,6 +112,7 @@ def test_every_column_follows_its_formula_on_every_source(source, options):
 
 
 @pytest.mark.parametrize("case", sorted(set(HARD) - {"only biased"}))
+@pytest.mark.slow
 def test_hard_numbers(case):
     data = with_keys(HARD[case])
     for options in OPTIONS[1::2]:
@@ -116,6 +121,7 @@ def test_hard_numbers(case):
 
 @settings(max_examples=20)
 @given(st.integers(0, 99), st.sampled_from(OPTIONS), st.sampled_from("aw"), st.integers(0, 120))
+@pytest.mark.slow
 def test_a_slice_with_nearly_all_the_error_or_weight(seed, options, name, power):
     data = with_keys(sample(60, seed, gaps=False))
     data[name] = [
@@ -383,6 +389,7 @@ def test_pairs_that_only_echo_a_fault_are_inherited(options):
 
 
 @pytest.mark.parametrize("options", OPTIONS, ids=str)
+@pytest.mark.slow
 def test_a_pair_is_tested_against_each_parent_as_if_that_were_all_rows(options):
     for seed in range(12):
         data = with_keys(sample(900, seed, gaps=False))

@@ -33,6 +33,8 @@ class SharedZeros:
     def __call__(self, *shape: int, dtype: type = np.float64) -> Array:
         """As `aligned_zeros`. Only arrays of the first size that is asked for are shared."""
         size = math.prod(shape)
+        if size < _PAGE and self._parts == 1:
+            return np.zeros(shape, dtype)
         with self._lock:
             if self._free is None and self._parts * size > _HUGE_PAGE:
                 stride = -(-size // 8) * 8

@@ -5,14 +5,16 @@ import logging
 import os
 import struct
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cache, lru_cache, partial
 from itertools import count
+from operator import attrgetter
 from typing import Any
 
 import llvmlite.binding as llvm
 import numpy as np
 from llvmlite import ir
+from numpy import ndarray
 from numpy.typing import NDArray
 
 from r2frame._engine.jit.memory import OUT_OF_BOUNDS, Buffer
@@ -25,6 +27,8 @@ Integer = Any
 """In a `Bundle`: an `int`, which is a `Value` in a kernel."""
 
 _KEPT = 512
+_ADDRESS_OFFSET = object.__basicsize__
+"""numpy's ABI has the address of an array's data first after the object's header."""
 _CHECKED = os.environ.get("R2FRAME_CHECK_BOUNDS") == "1"
 _log = logging.getLogger("r2frame.kernels")
 _lock = threading.RLock()
@@ -35,8 +39,10 @@ if hasattr(os, "register_at_fork"):  # a child must not inherit a compilation th
 
 
 class Bundle:
-    """The base of dataclasses that a kernel takes as one argument. It gets their fields as it
-    would get separate arguments, and can call their methods."""
+    """The base of dataclasses, of two fields or more, that a kernel takes as one argument.
+
+    It gets their fields as it would get separate arguments, and can call their methods.
+    """
 
     __slots__ = ()
     __match_args__: tuple[str, ...]
@@ -60,30 +66,39 @@ def target() -> tuple[str, str, str]:
     return llvm.get_process_triple(), llvm.get_host_cpu_name(), features
 
 
-def _kind(argument: Any, numbers: list[int]) -> Any:
+def _kinds(arguments: Iterable[Any], numbers: list[int]) -> tuple[Any, ...]:
     """What a kernel is compiled for. What it reads only when it runs is added to `numbers`."""
-    if type(argument) is int:
-        numbers.append(argument)
-        return int
-    if isinstance(argument, np.ndarray):
-        if not argument.flags.c_contiguous:
-            raise ValueError("Kernels need contiguous arrays.")
-        numbers += (address(argument), argument.nbytes)
-        return argument.dtype
-    if isinstance(argument, Bundle):
-        fields = [_kind(getattr(argument, name), numbers) for name in argument.__match_args__]
-        return Bundle, type(argument), *fields
-    return argument
+    kinds = []
+    for argument in arguments:
+        if type(argument) is int:
+            numbers.append(argument)
+            argument = int
+        elif isinstance(argument, ndarray):
+            if not argument.flags.c_contiguous:
+                raise ValueError("Kernels need contiguous arrays.")
+            numbers += (id(argument), argument.nbytes)
+            argument = argument.dtype
+        elif isinstance(argument, Bundle):
+            bundle: Any = type(argument)
+            argument = Bundle, bundle, _kinds(_fields_of(bundle)(argument), numbers)
+        kinds.append(argument)
+    return tuple(kinds)
+
+
+@cache
+def _fields_of(bundle: Any) -> Callable[[Bundle], tuple[Any, ...]]:
+    return attrgetter(*bundle.__match_args__)
 
 
 def _symbolic(kind: Any, next_number: Callable[[], Value]) -> Any:
-    """An argument of some `_kind`, as the kernel gets it."""
+    """An argument of one of those kinds, as the kernel gets it."""
     if kind is int:
         return next_number()
     if isinstance(kind, np.dtype):
-        return Buffer.at(next_number(), next_number(), kind)
+        header = Buffer.at(next_number() + _ADDRESS_OFFSET, 8, np.int64)
+        return Buffer.at(header[0], next_number(), kind)
     if type(kind) is tuple and kind and kind[0] is Bundle:
-        return kind[1](*(_symbolic(field, next_number) for field in kind[2:]))
+        return kind[1](*(_symbolic(field, next_number) for field in kind[2]))
     return kind
 
 
@@ -98,7 +113,7 @@ def write(function: Callable[..., Any], signature: tuple[Any, ...]) -> str:
     writing.code, writing.checked = code, False
     writing.has_fma = "+fma" in features.split(",") or triple.startswith(("arm64", "aarch64"))
     packed, places = Buffer.at(Value(body.args[0]), 0, np.int64), count()
-    names, *kinds = signature
+    names, kinds = signature
     arguments = [_symbolic(kind, lambda: packed[next(places)]) for kind in kinds]
     positional = len(arguments) - len(names)
     writing.checked = _CHECKED
@@ -156,15 +171,15 @@ def _compile(function: Callable[..., Any], signature: tuple[Any, ...], gil: bool
 
 
 def address(array: Array) -> int:
-    """As `array.ctypes.data`, five times faster: numpy's ABI has it first after the header."""
-    return ctypes.c_ssize_t.from_address(id(array) + object.__basicsize__).value
+    """As `array.ctypes.data`, five times faster."""
+    return ctypes.c_ssize_t.from_address(id(array) + _ADDRESS_OFFSET).value
 
 
 def _call(function: Callable[..., Any], holds_gil: bool, /, *arguments: Any, **named: Any) -> int:
     numbers: list[int] = []
-    kinds = [_kind(argument, numbers) for argument in (*arguments, *named.values())]
+    kinds = _kinds((*arguments, *named.values()), numbers)
     with _lock:
-        compiled = _compile(function, (tuple(named), *kinds), holds_gil)
+        compiled = _compile(function, (tuple(named), kinds), holds_gil)
     result: int = compiled.run(struct.pack(f"{len(numbers)}q", *numbers))
     if result == OUT_OF_BOUNDS:
         raise IndexError(f"The kernel {function.__name__} reached outside a buffer.")

@@ -57,10 +57,10 @@ def _normalize(
 
 def dense_ranks(values: pa.ChunkedArray) -> Array:
     """Integers from 0 that group and sort as some values that Arrow can hash do, with null last."""
+    if values.type in (pa.string_view(), pa.binary_view()):  # Arrow cannot sort those
+        values = values.cast(pa.large_binary())
     encoded = values.dictionary_encode(null_encoding="encode").chunks
     levels = encoded[-1].dictionary
-    if pa.types.is_string_view(levels.type) or pa.types.is_binary_view(levels.type):
-        levels = levels.cast(pa.large_binary())  # Arrow cannot sort views
     # Older Arrow ranks null with NaN.
     places = pc.add(pc.rank(levels, tiebreaker="dense"), levels.is_null().cast(pa.uint64()))
     return to_numpy(pa.chunked_array([places.take(chunk.indices) for chunk in encoded])) - 1

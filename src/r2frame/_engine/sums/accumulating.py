@@ -32,7 +32,8 @@ class Accumulator:
     ) -> None:
         self._form, self._part, self._deriver, self._zeros = form, part, deriver, zeros
         self._shape = shape = form.shape
-        self._records = np.empty((0, shape.precision, shape.width))
+        self._records = np.zeros((min(part.size, 1), shape.precision, shape.width))
+        """A lone group may have no rows. Room for more is made on the part's own thread."""
         self._log = self._new_log(_LEAST_LOG)
         self._folded: list[tuple[Array, Array]] = []
         """Nothing, or some codes and a record for each of all their earlier flushes."""
@@ -47,14 +48,11 @@ class Accumulator:
         records = np.empty((room, *self._records.shape[1:]))
         return Log(records, np.empty(room, np.int64), np.zeros(1, np.int64))
 
-    def _make_records(self) -> None:
-        if self._part.size > len(known := self._records):
-            self._records = self._zeros(self._part.capacity, *known.shape[1:])
-            self._records[: len(known)] = known
-
     def add(self, morsel: Morsel) -> None:
-        self._make_records()
         shape, groups = self._shape, self._part.size
+        if groups > len(known := self._records):
+            self._records = self._zeros(self._part.capacity, shape.precision, shape.width)
+            self._records[: len(known)] = known
         if not shape.layout.looped:
             floats = groups * shape.size * (3 if self._deriver else 1)  # with what that reads
             form = self._form._replace(far=True) if 8 * floats > CACHED_BYTES else self._form
@@ -88,10 +86,9 @@ class Accumulator:
 
     def finish(self) -> None:
         """Put what was flushed back into the records."""
-        self._make_records()
         if self._folded or self._log.count[0]:
             flushed = self._flushed()
             codes = np.unique(np.concatenate([codes for codes, _ in flushed]))
             _, fields = self._fold([*flushed, (codes, _by_field(self._records[codes]))])
             self.fields[:, : self._shape.layout.width, codes] = fields
-        self._folded, self._log = [], self._new_log(0)
+            self._folded, self._log = [], self._new_log(_LEAST_LOG)
