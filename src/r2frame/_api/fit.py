@@ -55,20 +55,24 @@ def _solution(model: Any) -> Solution:
     new.kept = ~np.isnan(new.estimates)
     norms = np.where(new.total_norm > 0, new.total_norm, new.residual_norm)
     new.scale = new.units[0] / np.where(norms > 0, norms, 1)
-    for groups, own in new.blocks:
-        size, each, offsets = own.shape[1], np.arange(len(groups)), (lows / new.units)[:, groups]
+    for groups, new_terms in new.blocks:
+        size, each, offsets = (
+            new_terms.shape[1],
+            np.arange(len(groups)),
+            (lows / new.units)[:, groups],
+        )
         flat = old.whiteners[old.whitener_starts[groups, None] + np.arange(size**2)]
-        whiteners, slopes = flat.reshape(-1, size, size).transpose(0, 2, 1), new.slopes[own]
+        whiteners, slopes = flat.reshape(-1, size, size).transpose(0, 2, 1), new.slopes[new_terms]
         columns = new.places[:, groups]
         whiteners[:, 0] -= (whiteners[each, columns] * offsets[1:, :, None]).sum(axis=0)
         slopes[:, 0] -= (slopes[each, columns] * offsets[1:]).sum(axis=0)
         # Slopes are the whitener times the effects, which for the constant is 0.
-        kept, effects = new.kept[own], np.zeros(own.shape)
+        kept, effects = new.kept[new_terms], np.zeros(new_terms.shape)
         solvable = np.where(kept[:, None] & kept[..., None], whiteners, np.eye(size))[:, 1:, 1:]
         effects[:, 1:] = np.linalg.solve(solvable, np.nan_to_num(slopes[:, 1:, None]))[..., 0]
         slopes[:, 0] += offsets[0]
-        new.matrices(new.whiteners, groups)[:], new.slopes[own] = whiteners, slopes
-        new.effects[own] = effects * new.scale[groups, None]
+        new.matrices(new.whiteners, groups)[:], new.slopes[new_terms] = whiteners, slopes
+        new.effects[new_terms] = effects * new.scale[groups, None]
     return new
 
 
@@ -81,12 +85,17 @@ def migrate(model: Any) -> dict[str, Any]:
         "version": 1,
         "library": model.query.host.name,
         "names": names | {"cluster": []},
-        "selectors": {role: list(map(_selector, own)) for role, own in model.selectors.items()},
+        "selectors": {
+            role: list(map(_selector, pinned)) for role, pinned in model.selectors.items()
+        },
         "intercept": model.intercept,
         "errors": "classical",
         "keys": model._keys,
         "predictors": model.terms.names,
-        "codings": {at: (own.levels, own.pairs, own.starts, own.skipped) for at, own in codings},
+        "codings": {
+            at: (coding.levels, coding.pairs, coding.starts, coding.skipped)
+            for at, coding in codings
+        },
         "solution": solution_data(solution),
         "n": model.n,
         "n_dropped": model.n_dropped,

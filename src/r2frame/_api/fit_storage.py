@@ -35,7 +35,8 @@ def to_data(models: Models) -> dict[str, Any]:
         "keys": list(models.keys.series),
         "predictors": list(models.terms.names),
         "codings": {
-            at: (*own.levels.series, own.pairs, own.starts, own.skipped) for at, own in codings
+            at: (*coding.levels.series, coding.pairs, coding.starts, coding.skipped)
+            for at, coding in codings
         },
         "solution": solution_data(models.solution),
     }

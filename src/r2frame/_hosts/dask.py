@@ -111,9 +111,9 @@ class DaskSource(PandasSelectors):
         if "x" in selectors:
             empty.sample["x"] = list(map(self._typed, empty.sample["x"]))
         selectors = {
-            role: [self._alike_in_partitions(role, one) for one in listed(self.rows, own)]
-            for role, own in selectors.items()
+            role: [self._alike_in_partitions(role, one) for one in listed(self.rows, of_role)]
+            for role, of_role in selectors.items()
         }
-        labels = [name for own in empty.names.values() for name in own]
+        labels = [name for of_role in empty.names.values() for name in of_role]
         needed = frame[[column for column in frame.columns if column in labels]]
         return _Partitions(PANDAS, empty.names, empty.sample, needed, selectors)

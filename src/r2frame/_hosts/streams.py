@@ -39,10 +39,10 @@ class Stream(Selection):
     def _joined(self) -> Iterator[Batch]:
         held: list[Batch] = []
         rows = size = 0
-        for batch, own in _with_progress(self.read()) if self.progress else self.read():
+        for batch, further_bytes in _with_progress(self.read()) if self.progress else self.read():
             if _rows(batch):
                 held.append(batch)
-                rows, size = rows + _rows(batch), size + own
+                rows, size = rows + _rows(batch), size + further_bytes
             if rows >= _ROWS_PER_STEP or size >= _BYTES_PER_STEP or len(held) == _MOST_JOINED:
                 yield self._join(held)
                 held, rows, size = [], 0, 0

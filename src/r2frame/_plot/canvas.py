@@ -34,7 +34,7 @@ class Canvas:
 
     def __init__(self, ax: Any) -> None:
         self.given: list[Axes] = [] if ax is None else list(np.ravel(ax))
-        if ax is not None and {isinstance(own, Axes) for own in self.given} != {True}:
+        if ax is not None and {isinstance(axes, Axes) for axes in self.given} != {True}:
             raise TypeError(f"ax must be matplotlib Axes or a list of them, not {label(repr(ax))}.")
 
     def expect(self, counts: Collection[int], panels: str) -> None:
@@ -66,7 +66,7 @@ class Canvas:
             first = self.given[0]
             letters = max(int(11 * first.bbox.width / first.figure.dpi), 20)
             lines = [*title.splitlines(), *first.get_title().splitlines()]
-            title = "\n".join(fill(own, letters) for own in lines)
+            title = "\n".join(fill(text_line, letters) for text_line in lines)
             first.set_title(title, parse_math=False, fontsize=10, color=DARK)
         else:
             self.figure.suptitle(title, parse_math=False, fontsize=12)

@@ -82,13 +82,14 @@ def plot_drift(source: Source, y: Any, *, ax: Any, **arguments: Any) -> Figure:
     entries: list[tuple[Artist, str]] = []
     for at, name in enumerate(group_labels(keys, chosen)):
         rows = group == chosen[at]
-        own, worse = np.full((2, 3, count), np.nan), np.zeros(count, np.bool_)
-        own[..., place[rows]] = estimates[..., rows]
+        of_group, worse = np.full((2, 3, count), np.nan), np.zeros(count, np.bool_)
+        of_group[..., place[rows]] = estimates[..., rows]
         worse[place[rows]] = columns["verdict"].codes[rows] == WORSE
         across = np.arange(count) + 0.06 * (at - (len(chosen) - 1) / 2)
-        for axes, values in zip(panels, own, strict=True):
+        for axes, values in zip(panels, of_group, strict=True):
             _draw(axes, across, values, worse, COLOURS[at])
-        entries += [(Line2D([], [], color=COLOURS[at], marker="o"), name)] * bool(keys)
+        if keys:
+            entries.append((Line2D([], [], color=COLOURS[at], marker="o"), name))
 
     shown = np.isin(group, chosen)
     r2, rmse = estimates[..., shown]

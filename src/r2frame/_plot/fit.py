@@ -102,7 +102,8 @@ def _heading(scores: Scores, group: int, r2: float, drawn: int) -> str:
     cause, n = scores.cause(1)[group], scores.n[group]
     score = f"R² = 1 − SSres / SStot = {r2:.4g}"
     score = score if cause == DEFINED else f"R² is undefined: {CAUSES[cause]}"
-    part = f", {'a sample of ' * bool(n > SAMPLE)}{drawn:,} drawn" if drawn < n else ""
+    sampled = "a sample of " if n > SAMPLE else ""
+    part = f", {sampled}{drawn:,} drawn" if drawn < n else ""
     return f"{score}  ({counted(n, 'row')}{part})"
 
 
@@ -120,7 +121,9 @@ def plot_fit(source: Source, y: Any, *, x: Any, ax: Any, **arguments: Any) -> Fi
         means = np.zeros(len(state)) if query.has_baseline else rounded(state.sums.mean(column(0)))
         sums = np.where(scores.n > 0, [rounded(scores.ss_res(1)), rounded(scores.ss_tot)], np.nan)
     most = max(min(len(r2), _MOST_GROUPS), 1)
-    canvas.expect(range(2, 2 * most + 1, 2), "2" + f" for each of up to {most} groups" * (most > 1))
+    canvas.expect(
+        range(2, 2 * most + 1, 2), f"2 for each of up to {most} groups" if most > 1 else "2"
+    )
     groups = np.argsort(r2, kind="stable")[: len(canvas.given) // 2 or most]
     keys = state.keys.take(groups)
     sampler, zone = Sampler(reader, keys, scores.n[groups]), time_zone(reader, rows.sample)
@@ -129,7 +132,7 @@ def plot_fit(source: Source, y: Any, *, x: Any, ax: Any, **arguments: Any) -> Fi
     y_name, pred_name = label(query.names["y"][0]), label(query.names["pred"][0])
     title = f"R² of {y_name} against {pred_name}"
     if state.keys:
-        some = f"The {len(groups)} worst of " * (len(groups) < len(r2))
+        some = f"The {len(groups)} worst of " if len(groups) < len(r2) else ""
         title += f"\n{some}{counted(len(r2), 'group')} by {key_names(query)}"
     height = 4.6 if len(groups) < 2 else 1.2 + 2.4 * len(groups)
     figure = canvas.open(10, height)
@@ -137,11 +140,14 @@ def plot_fit(source: Source, y: Any, *, x: Any, ax: Any, **arguments: Any) -> Fi
     grid = None if canvas.given else figure.add_gridspec(most)
     names = group_labels(state.keys, groups)
     for at, (group, name) in enumerate(zip(groups, names, strict=True)):
-        own = points[points[:, PANEL] == at]
+        in_panel = points[points[:, PANEL] == at]
         if not query.has_baseline:
-            own[:, BASELINE] = means[group] if np.isfinite(means[group]) else np.nan
-            own = own[:_MOST_POINTS] if np.isnan(own[:, BASELINE]).any() else own
-        heading = f"{name}:  " * bool(state.keys) + _heading(scores, group, r2[group], len(own))
+            in_panel[:, BASELINE] = means[group] if np.isfinite(means[group]) else np.nan
+            in_panel = (
+                in_panel[:_MOST_POINTS] if np.isnan(in_panel[:, BASELINE]).any() else in_panel
+            )
+        heading = _heading(scores, group, r2[group], len(in_panel))
+        heading = f"{name}:  {heading}" if state.keys else heading
         if grid is None:
             pair, above = canvas.given[2 * at : 2 * at + 2], heading.replace("  ", "\n") + "\n"
         else:
@@ -149,8 +155,8 @@ def plot_fit(source: Source, y: Any, *, x: Any, ax: Any, **arguments: Any) -> Fi
             part.suptitle(heading, parse_math=False, fontsize=10, fontweight="bold")
             pair, above = list(part.subplots(1, 2, sharex=True, sharey=True)), ""
         with np.errstate(all="ignore"):
-            _draw_pair(pair, own, zone if len(own) else None)
-        dense |= len(own) > _MOST_POINTS
+            _draw_pair(pair, in_panel, zone if len(in_panel) else None)
+        dense |= len(in_panel) > _MOST_POINTS
         ss_res, ss_tot = map(_number, sums[:, group])
         left = f"{above}To the predictions: SSres = {ss_res}"
         pair[0].set_title(left, fontsize=10, color=BLUE, parse_math=False)

@@ -50,7 +50,7 @@ def _choose(models: Sequence[Estimates], room: int, both_ends: bool) -> tuple[Ar
         return order, ""
     defined = order[: np.count_nonzero(~np.isnan(worst))]
     undefined = len(order) - len(defined)
-    note = f" of {len(order):,} groups" + f" ({undefined:,} undefined)" * bool(undefined)
+    note = f" of {len(order):,} groups" + (f" ({undefined:,} undefined)" if undefined else "")
     if len(defined) <= room:
         return order[:room], f"The first {room}{note}"
     if not both_ends:
@@ -63,7 +63,7 @@ def _choose(models: Sequence[Estimates], room: int, both_ends: bool) -> tuple[Ar
 
 def _in_order(order: Array) -> tuple[Array, str]:
     count = len(order)
-    note = f"The first {_MOST_IN_ORDER} of {count:,} groups" * (count > _MOST_IN_ORDER)
+    note = f"The first {_MOST_IN_ORDER} of {count:,} groups" if count > _MOST_IN_ORDER else ""
     return order[:_MOST_IN_ORDER], note
 
 
@@ -107,12 +107,12 @@ def forest(
 ) -> Figure:
     """`names` labels some groups. Differences matter at both ends, and against zero."""
     canvas.expect((1, 2), "1, or 2 to add the distribution of all groups")
-    count, guides = len(models), [0.0] * differences + [model.guide for model in models]
+    count, guides = len(models), ([0.0] if differences else []) + [model.guide for model in models]
     row_height = max(0.22, 0.13 * count + 0.06)
     room = canvas.room(int(np.clip(_MOST_MARKS // count, 4, _MOST_ROWS)), 0.7 * row_height)
     groups, note = _choose(models, room, differences) if order is None else _in_order(order)
     rows = len(groups)
-    height = 1.9 + np.clip(rows, 2, room) * row_height + 0.07 * count + 2 * bool(note)
+    height = 1.9 + np.clip(rows, 2, room) * row_height + 0.07 * count + (2 if note else 0)
     ratios = [height - 3, 1.5] if note else [1]
     axes, *others = panels = canvas.panels(9, height, len(ratios), height_ratios=ratios)
     values = np.concatenate([guides, *(model.value[groups] for model in models)])

@@ -49,7 +49,9 @@ class Sampler:
         chances = np.append(SAMPLE / np.maximum(self.sizes, 1), 0).astype(np.float32)
         kept = np.flatnonzero(np.random.default_rng(0).random(rows, np.float32) < chances[panels])
         batch = {
-            r: [query.host.take(s, kept) for s in own] for r, own in batch.items() if r != "by"
+            r: [query.host.take(s, kept) for s in of_role]
+            for r, of_role in batch.items()
+            if r != "by"
         }
         x = list(map(query.host.predictor, batch.pop("x", []), query.names.get("x", [])))
         y, pred, *others = map(to_floats, query.values(batch))

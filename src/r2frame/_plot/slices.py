@@ -70,7 +70,8 @@ def plot_slices(source: Source, y: Any, *, ax: Any, **arguments: Any) -> Figure:
         ratios.set_title(f"No slice has min_n={query.min_n} rows", fontsize=10, color=GREY)
 
     title = f"Where {label(query.names['pred'][0])} misses {label(query.names['y'][0])}"
-    title += f"\nThe first {len(rows)} of {count:,} slices" * (len(rows) < count)
+    if len(rows) < count:
+        title += f"\nThe first {len(rows)} of {count:,} slices"
     entries = [
         (Patch(color=_COLOURS.get(verdict, _NOT_JUDGED)), COMPARISONS[verdict])
         for verdict in dict.fromkeys(verdicts.tolist())

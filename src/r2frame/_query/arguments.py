@@ -53,7 +53,8 @@ def number(name: str, value: Any, low: float = -math.inf, high: float = math.inf
     if not is_number(value):
         raise TypeError(f"{name} must be a number, not {value!r}.")
     if not low <= _as_float(value) <= high:
-        bounds = f" from {low:g}" * (low > -math.inf) + f" up to {high:g}" * (high < math.inf)
+        bounds = f" from {low:g}" if low > -math.inf else ""
+        bounds += f" up to {high:g}" if high < math.inf else ""
         raise ValueError(f"{name} must be a number{bounds or ' that float64 holds'}, not {value}.")
     return float(value)
 

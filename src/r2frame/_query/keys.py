@@ -56,13 +56,13 @@ class Keys:
         return self.take(np.sort(grouping.first_rows))
 
     def take(self, rows: Array) -> "Keys":
-        return Keys(self.host, self.names, [self.host.take(own, rows) for own in self.series])
+        return Keys(self.host, self.names, [self.host.take(column, rows) for column in self.series])
 
     def leading(self, rows: Array, levels: Array) -> "Keys":
         """Some rows, each with only its first so many keys. The others are missing."""
         series = [
-            self.host.take(self.host.with_missing(own), np.where(levels > at, rows, len(own)))
-            for at, own in enumerate(self.series)
+            self.host.take(self.host.with_missing(column), np.where(levels > at, rows, len(column)))
+            for at, column in enumerate(self.series)
         ]
         return Keys(self.host, self.names, series)
 
@@ -74,7 +74,7 @@ class Keys:
 
     def is_missing(self) -> Array:
         """Whether each row lacks any of the keys."""
-        missing: Array = np.any([self.host.is_missing(own) for own in self.series], axis=0)
+        missing: Array = np.any([self.host.is_missing(column) for column in self.series], axis=0)
         return missing
 
     def to_lists(self) -> list[list[Any]]:

@@ -49,6 +49,11 @@ class Inputs(NamedTuple):
         """The place of any baseline."""
         return self.n_models + 1
 
+    @property
+    def n_values(self) -> int:
+        """y, the models and any baseline."""
+        return self.n_models + (2 if self.has_baseline else 1)
+
 
 @dataclass
 class Query:
@@ -68,7 +73,7 @@ class Query:
 
     def __post_init__(self) -> None:
         names = self.names
-        self.n_models = len(names.get("pred", ())) + ("not_worse_than" in names)
+        self.n_models = len(self.named(("pred", "not_worse_than")))
         self.has_baseline = self.fixed_baseline is not None or bool(names.get("baseline"))
         self.weighted, self.clustered = bool(names["weights"]), bool(names.get("cluster"))
         self.inputs = Inputs(self.n_models, self.weighted, self.has_baseline, self.clustered)
@@ -89,7 +94,7 @@ class Query:
         return columns
 
     def keys(self, batch: Batch, roles: Sequence[str] = KEYS) -> Keys:
-        series = [own for role in roles for own in batch.get(role, ())]
+        series = [column for role in roles for column in batch.get(role, ())]
         return Keys(self.host, self.named(roles), series)
 
     def places(self, keys: Keys) -> Array | None:

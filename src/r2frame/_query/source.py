@@ -108,9 +108,9 @@ class Selection:
 
     def __post_init__(self) -> None:
         """Kernels trust that all columns are equally long."""
-        lengths = [len(series) for own in self.sample.values() for series in own]
+        lengths = [len(series) for of_role in self.sample.values() for series in of_role]
         if lengths and lengths.count(lengths[0] if self.rows is None else self.rows) < len(lengths):
-            names = [name for own in self.names.values() for name in own]
+            names = [name for of_role in self.names.values() for name in of_role]
             counts = [f"the frame has {self.rows:,} rows"] if self.rows is not None else []
             counts += [
                 f"{name} has {rows:,}"

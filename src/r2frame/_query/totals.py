@@ -35,13 +35,13 @@ def tabulate(
             state = state.roll_up(at for at in range(len(state.keys)) if at != level)[0]
             parts.append(describe(state)[1])
         # A subtotal follows its last member, and takes its keys.
-        last = np.concatenate([_over_members(np.maximum, places, own) for own in parents])
+        last = np.concatenate([_over_members(np.maximum, places, parent) for parent in parents])
         order = last.argsort(kind="stable")
         members = np.append(places.argsort(kind="stable"), -1)[last[order]]
         level_of_row = np.repeat(levels, list(map(len, parents)))[order]
         models = [
-            {name: joined([part[name] for part in own], order) for name in own[0]}
-            for own in zip(*parts, strict=True)
+            {name: joined([part[name] for part in by_level], order) for name in by_level[0]}
+            for by_level in zip(*parts, strict=True)
         ]
         return long_table(query, keys.leading(members, level_of_row), models, level_of_row)
 
@@ -59,5 +59,7 @@ def _places(in_groupby: Array | None, parents: Sequence[Segments]) -> Array:
     """Each group's place: as in its groupby, but with the members of each subtotal together."""
     if in_groupby is None:
         return np.arange(len(parents[0].order))
-    firsts = [_over_members(np.minimum, in_groupby, own)[own.group_of_item()] for own in parents]
+    firsts = [
+        _over_members(np.minimum, in_groupby, parent)[parent.group_of_item()] for parent in parents
+    ]
     return np.lexsort(firsts).argsort()

@@ -46,12 +46,12 @@ def paired_p_value(gain: Array, squares: Array, count: Array) -> Array:
 def paired_excess(units: Units, reference: int, model: int, margin: float = 0.0) -> Excess:
     """Of a model's squared error over the reference's plus `margin` times SStot."""
     scores = units.scores
-    own, other = (units.sample(squares(error(at))) for at in (model, reference))
+    sample, other = (units.sample(squares(error(at))) for at in (model, reference))
     one_miss = scores.ss_tot / scores.n
 
     def loss(error: Number, rival: Number) -> Number:
         """A few rows can be exact by luck. So allow a perfect side one row as far off as y is."""
         return select(error == 0, select(rival < one_miss, rival, one_miss), error)
 
-    allowed = loss(other.error, own.error) + margin * scores.ss_tot
-    return Excess(own, other, rounded(loss(own.error, other.error) / allowed))
+    allowed = loss(other.error, sample.error) + margin * scores.ss_tot
+    return Excess(sample, other, rounded(loss(sample.error, other.error) / allowed))

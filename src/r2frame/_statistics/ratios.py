@@ -26,23 +26,23 @@ class Ratio:
 
     def __init__(
         self,
-        own: Sample,
+        sample: Sample,
         other: Sample,
         shared: Array | float = 0.0,
         least: Array | float = 0.0,
         most_df: Array | float = np.inf,
     ) -> None:
-        perfect = (own.mse == 0) & (other.mse == 0)
-        self.value: Array = np.where(other.mse == 0, np.inf, rounded(own.mse / other.mse))
+        perfect = (sample.mse == 0) & (other.mse == 0)
+        self.value: Array = np.where(other.mse == 0, np.inf, rounded(sample.mse / other.mse))
         self.value[perfect] = 1
-        self.value[~(np.isfinite(own.mse) & np.isfinite(other.mse))] = np.nan
-        a, b = np.maximum(own.variance, least), other.variance
-        covariance = np.nan_to_num(shared) * np.sqrt(own.correction * other.correction)
+        self.value[~(np.isfinite(sample.mse) & np.isfinite(other.mse))] = np.nan
+        a, b = np.maximum(sample.variance, least), other.variance
+        covariance = np.nan_to_num(shared) * np.sqrt(sample.correction * other.correction)
         # The floor keeps errors that differ only by rounding from being called different.
         self._se: Array = np.sqrt(np.maximum(a + b - 2 * covariance, ROUNDING**2))
-        welch_df = (a + b) ** 2 / (a * a / own.df + b * b / other.df)
-        self._df: Array = np.minimum(np.fmax(welch_df, np.minimum(own.df, other.df)), most_df)
-        self._excess = Excess(own, other, self.value)
+        welch_df = (a + b) ** 2 / (a * a / sample.df + b * b / other.df)
+        self._df: Array = np.minimum(np.fmax(welch_df, np.minimum(sample.df, other.df)), most_df)
+        self._excess = Excess(sample, other, self.value)
 
     @property
     def has_t_test(self) -> Array:

@@ -38,7 +38,7 @@ class Sample:
     @staticmethod
     def of_rows(error: Number, weight: Number, rows: Array, *products: Number) -> "Sample":
         scales = (error * error, error * weight, weight * weight)
-        shares = (rounded(own / scale) for own, scale in zip(products, scales, strict=True))
+        shares = (rounded(product / scale) for product, scale in zip(products, scales, strict=True))
         return Sample(error, weight, rows, rows, *shares)
 
     def take(self, groups: Array) -> "Sample":

@@ -48,8 +48,7 @@ def absolutes(factor: Factor) -> Sum:
 def score_layout(inputs: Inputs, *others: Sum, count_causes: bool = False) -> Layout:
     """The sums of a score, and any others."""
     sums = [squares(deviation(inputs)), *(squares(error(model)) for model in inputs.models)]
-    n_values = 1 + inputs.n_models + inputs.has_baseline
-    return Layout(n_values, inputs.weighted, [*sums, *others], count_causes)
+    return Layout(inputs.n_values, inputs.weighted, [*sums, *others], count_causes)
 
 
 class Scores:

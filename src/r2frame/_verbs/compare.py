@@ -22,10 +22,10 @@ from r2frame._statistics.verdicts import COMPARISONS, CONSTANT, DEFINED, REFEREN
 
 def _rank(scores: Scores, model: int) -> Array:
     """By SSres, which keeps the digits that R² loses near 1. Sums equal but for rounding tie."""
-    own, rank = scores.ss_res(model), np.ones(len(scores.n), np.int64)
+    ss_res, rank = scores.ss_res(model), np.ones(len(scores.n), np.int64)
     for other in scores.models:
         if other != model:
-            rank += scores.ss_res(other) < own * (1 - ROUNDING)
+            rank += scores.ss_res(other) < ss_res * (1 - ROUNDING)
     return rank
 
 
@@ -72,8 +72,8 @@ class Comparison:
         in_r2 = {"delta": gain, "se": se, "ci_low": low, "ci_high": high}
         unit = rounded(scale / scores.ss_tot)
         return {
-            name: np.where(np.isinf(own) | (own == 0), own, own * unit)
-            for name, own in in_r2.items()
+            name: np.where(np.isinf(figure) | (figure == 0), figure, figure * unit)
+            for name, figure in in_r2.items()
         } | {"p_value": np.fmin(p_value, 2 * excess.p_value())}
 
     def _unadjusted(self, units: Units) -> Models:
@@ -112,8 +112,10 @@ def _place(source: Source, reference: Any, preds: Any, names: list[Any]) -> int:
     if is_name and reference in names:
         return names.index(reference)
     given = list(preds.values()) if isinstance(preds, dict) else as_list(preds)
-    for at, own in enumerate(given if len(given) == len(names) else []):
-        if own is reference or (is_name and isinstance(own, LABELS) and own == reference):
+    for at, selector in enumerate(given if len(given) == len(names) else []):
+        if selector is reference or (
+            is_name and isinstance(selector, LABELS) and selector == reference
+        ):
             return at
     if not is_name:
         reference = source.select({"reference": [reference]}).names["reference"][0]

@@ -65,8 +65,8 @@ class Drift:
             earlier = np.append(-1, last_usable)[:-1]
             earlier = np.where((earlier >= 0) & (groups[earlier] == groups), earlier, rows)
         else:
-            chosen, own = np.full(len(state), -1), _is_reference(periods, self.reference)
-            chosen[groups[own]] = rows[own]
+            chosen, is_reference = np.full(len(state), -1), _is_reference(periods, self.reference)
+            chosen[groups[is_reference]] = rows[is_reference]
             earlier = chosen[groups]
         return np.where(periods.is_missing(), -1, earlier)
 
@@ -100,7 +100,9 @@ class Drift:
         delta = before.mse / variance[earlier] - now.mse / variance
         changes = {"delta": delta, "from_error": from_error, "from_spread": from_spread}
         columns["rmse"] = scores.rmse(1)
-        columns |= {name: np.where(scored, rounded(own), np.nan) for name, own in changes.items()}
+        columns |= {
+            name: np.where(scored, rounded(change), np.nan) for name, change in changes.items()
+        }
         columns["error_ratio"] = np.where(compared, ratio.value, np.nan)
         columns |= self._test(ratio, compared & ~is_reference)
         verdict = np.select([~compared, is_reference], [cause, REFERENCE], columns["verdict"])

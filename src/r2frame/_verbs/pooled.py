@@ -23,7 +23,7 @@ _NOTHING, _NOTHING_IF_PRECISE = 1e-27, 1e-56
 
 @lru_cache
 def _layout(inputs: Inputs) -> Layout:
-    models_and_baseline = range(1, inputs.n_models + inputs.has_baseline + 1)
+    models_and_baseline = range(1, inputs.n_values)
     return score_layout(inputs, *(total(error(at)) for at in models_and_baseline))
 
 
@@ -54,7 +54,7 @@ def _scan(query: Query, batch: Batch) -> State:
         with np.errstate(all="ignore"):
             between = _between(query, state, whole)
             shares = [rounded(between / whole.sums[squares(factor)])[0] for factor in factors]
-        if state.sums.precision > Precision.FLOAT or any(own < share for own in shares):
+        if state.sums.precision > Precision.FLOAT or any(found < share for found in shares):
             return query.scan(layout, batch, max(state.sums.precision, Precision.DOUBLE_DOUBLE))
     return state
 

@@ -96,7 +96,7 @@ def _labels(values: Any) -> list[Any]:
 def _refuse_misaligned(arrays: dict[str, Any]) -> None:
     """Labels that differ say that positions do not pair up. A frame's outputs may be renamed."""
     for (first, one), (second, other) in combinations(arrays.items(), 2):
-        dims = [own.dims for own in (one, other) if is_a(own, "xarray", "DataArray")]
+        dims = [array.dims for array in (one, other) if is_a(array, "xarray", "DataArray")]
         differ = len(dims) == 2 and dims[0] != dims[1] and set(dims[0]) == set(dims[1])
         for axis, (ours, theirs) in enumerate(zip(_labels(one), _labels(other), strict=False)):
             if ours is not None and theirs is not None and not ours.equals(theirs):
@@ -122,7 +122,7 @@ class ArraySource(Source):
         self.original = columns
 
     def select(self, selectors: dict[str, list[Any]]) -> Selection:
-        batch = {role: [self.original[name] for name in own] for role, own in selectors.items()}
+        batch = {role: [self.original[name] for name in given] for role, given in selectors.items()}
         return Selection(self.host, selectors, batch)
 
 
@@ -130,11 +130,13 @@ def open_outputs(arrays: dict[str, Any], weights: str) -> list[ArraySource]:
     """A source for each output of `y_true`. They share the array that `weights` names."""
     columns = {name: _columns(values, name) for name, values in arrays.items()}
     count = len(columns["y_true"])
-    for name, own in columns.items():
-        if len(own) != (wanted := 1 if name == weights else count) or not own:
-            raise DataError(f"{name} has {counted(len(own), 'column')}, but needs {wanted or 1}.")
+    for name, outputs in columns.items():
+        if len(outputs) != (wanted := 1 if name == weights else count) or not outputs:
+            raise DataError(
+                f"{name} has {counted(len(outputs), 'column')}, but needs {wanted or 1}."
+            )
     _refuse_misaligned(arrays)
     return [
-        ArraySource({name: own[at % len(own)] for name, own in columns.items()})
+        ArraySource({name: outputs[at % len(outputs)] for name, outputs in columns.items()})
         for at in range(count)
     ]

@@ -68,7 +68,7 @@ class ArrowHost(Host):
             return [from_arrow(shared_levels(series)[1])]
         if pa.types.is_struct(series.type):
             fields = [series.is_null(), *series.flatten()]
-            return [own for field in fields for own in self.surrogate_keys(field, name)]
+            return [column for field in fields for column in self.surrogate_keys(field, name)]
         return [self.key(series, name)]
 
     def is_text(self, series: pa.ChunkedArray) -> bool:

@@ -85,10 +85,10 @@ def ranks(values: pa.ChunkedArray) -> Array:
         return ranks(pa.chunked_array([take(values, np.arange(len(values))).chunk(0).indices]))
     if pa.types.is_struct(kind):
         codes = is_missing(values).astype(np.int64)
-        for own in map(ranks, values.flatten()):
-            if (int(codes.max()) + 1) * (count := int(own.max()) + 1) >= 2**63:
+        for of_field in map(ranks, values.flatten()):
+            if (int(codes.max()) + 1) * (count := int(of_field.max()) + 1) >= 2**63:
                 codes = ranks(pa.chunked_array([to_arrow(codes)]))
-            codes = codes * count + own
+            codes = codes * count + of_field
         return codes
     if pa.types.is_nested(kind):
         if pa.types.is_map(kind):
@@ -115,8 +115,8 @@ def shared_levels(values: pa.ChunkedArray) -> tuple[pa.ChunkedArray, pa.ChunkedA
         indices.append((chunk.indices, first))
     levels = without_views(pa.chunked_array(dictionaries, values.type.value_type))
     if len(dictionaries) <= 1:
-        return levels, pa.chunked_array([own for own, _ in indices], values.type.index_type)
-    shifted = [pc.add(own.cast(pa.int64()), to_arrow(np.array([by]))[0]) for own, by in indices]
+        return levels, pa.chunked_array([part for part, _ in indices], values.type.index_type)
+    shifted = [pc.add(part.cast(pa.int64()), to_arrow(np.array([by]))[0]) for part, by in indices]
     return levels, pa.chunked_array(shifted, pa.int64())
 
 
@@ -204,14 +204,14 @@ def _take_by_chunk(values: pa.ChunkedArray, rows: Array) -> pa.ChunkedArray:
     order = sort_rows([from_numpy(rows)]).order if values.num_chunks > 1 else slice(None)
     wanted = rows[order]
     for chunk in values.chunks:
-        own = wanted
+        in_chunk = wanted
         if values.num_chunks > 1:
-            own = wanted[slice(*np.searchsorted(wanted, [start, start + len(chunk)]))] - start
+            in_chunk = wanted[slice(*np.searchsorted(wanted, [start, start + len(chunk)]))] - start
         start += len(chunk)
-        if len(own) and kind in (pa.string_view(), pa.binary_view()):
-            pieces.append(_take_views(chunk, own))
-        elif len(own):
-            pieces.append(chunk.take(to_arrow(own)))
+        if len(in_chunk) and kind in (pa.string_view(), pa.binary_view()):
+            pieces.append(_take_views(chunk, in_chunk))
+        elif len(in_chunk):
+            pieces.append(chunk.take(to_arrow(in_chunk)))
     taken = without_views(pa.chunked_array(pieces, kind))
     if not isinstance(order, slice):
         places = np.empty_like(order)

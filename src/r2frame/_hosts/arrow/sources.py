@@ -31,7 +31,7 @@ def _resolve(selectors: dict[str, list[Any]], schema: pa.Schema) -> dict[str, li
 
 
 def _batch(table: pa.Table, names: dict[str, list[Any]]) -> Batch:
-    return {role: [table.column(name) for name in own] for role, own in names.items()}
+    return {role: [table.column(name) for name in of_role] for role, of_role in names.items()}
 
 
 class TableSource(Source):
@@ -70,7 +70,7 @@ class _Batches(Source):
     def select(self, selectors: dict[str, list[Any]]) -> Selection:
         schema = self._schema()
         names = _resolve(selectors, schema)
-        columns = list(dict.fromkeys(name for own in names.values() for name in own))
+        columns = list(dict.fromkeys(name for of_role in names.values() for name in of_role))
         empty = pa.table({name: pa.chunked_array([], schema.field(name).type) for name in columns})
 
         def read() -> Iterable[Piece]:

@@ -66,7 +66,7 @@ def is_labels(frame: pd.DataFrame, selector: Any) -> bool:
 
 
 def listed(frame: pd.DataFrame, selectors: list[Any]) -> list[Any]:
-    return [one for own in selectors for one in (own if is_labels(frame, own) else [own])]
+    return [one for given in selectors for one in (given if is_labels(frame, given) else [given])]
 
 
 def as_series(frame: pd.DataFrame, role: str, values: Any) -> pd.Series:

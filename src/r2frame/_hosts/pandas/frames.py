@@ -37,16 +37,16 @@ class PandasSelectors(Source):
     def select(self, selectors: dict[str, list[Any]]) -> Selection:
         names: dict[str, list[Any]] = {role: [] for role in selectors}
         batch: dict[str, list[Any]] = {role: [] for role in selectors}
-        for role, own in selectors.items():
-            for at, selector in enumerate(listed(self.rows, own)):
+        for role, of_role in selectors.items():
+            for at, selector in enumerate(listed(self.rows, of_role)):
                 name, series = self._find(role, selector)
-                names[role].append(unnamed(role, at, len(own)) if name is None else name)
+                names[role].append(unnamed(role, at, len(of_role)) if name is None else name)
                 batch[role].append(series)
         return Selection(PANDAS, names, batch, rows=len(self.rows))
 
     def pin(self, role: str, selectors: list[Any]) -> list[Any]:
-        own = listed(self.rows, selectors)
-        return [self._pin(role, one, unnamed(role, at, len(own))) for at, one in enumerate(own)]
+        given = listed(self.rows, selectors)
+        return [self._pin(role, one, unnamed(role, at, len(given))) for at, one in enumerate(given)]
 
     def _pin(self, role: str, selector: Any, default: str) -> Any:
         if isinstance(selector, pd.Grouper):

@@ -220,7 +220,7 @@ def _union(parts: Sequence[Any]) -> Any:
     known = [part.cat.categories for part in parts if len(part.cat.categories)]
     levels = known[0].append(known[1:]).unique()
     if parts[0].cat.ordered:
-        levels = levels.take(merged_order([levels.get_indexer(own) for own in known]))
+        levels = levels.take(merged_order([levels.get_indexer(categories) for categories in known]))
     else:
         levels = levels.sort_values()
     return pd.concat([part.cat.set_categories(levels) for part in parts], ignore_index=True)

@@ -40,10 +40,10 @@ def score_expression(y: pl.Expr, pred: Any, weights: Any, baseline: Any, min_n: 
 
 def _rows(role: str, lists: pl.Series, lengths: Any) -> pl.Series:
     """The lists end to end. A literal or an aggregate, one value per group, is repeated."""
-    own = lists.list.len().to_numpy()
+    sizes = lists.list.len().to_numpy()
     rows = lists.explode(empty_as_null=False, keep_nulls=False)
-    if len(own) == len(lengths) and (own == lengths).all():
+    if len(sizes) == len(lengths) and (sizes == lengths).all():
         return rows
-    if (own != 1).any():
+    if (sizes != 1).any():
         raise ValueError(f"{role} ({lists.name!r}) must have as many rows as y in each group.")
     return rows[np.repeat(np.arange(len(lengths)) % len(rows), lengths)]

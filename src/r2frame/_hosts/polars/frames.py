@@ -45,8 +45,8 @@ def output_names(expression: pl.Expr, frame: pl.DataFrame | pl.LazyFrame) -> lis
 
 def refuse_ambiguous(selectors: dict[str, list[Any]]) -> None:
     """With `by`, a row's neighbours could be those in its group, or those in the frame."""
-    for role, own in selectors.items() if selectors.get("by") else ():
-        for selector in own if role != "by" else ():
+    for role, of_role in selectors.items() if selectors.get("by") else ():
+        for selector in of_role if role != "by" else ():
             if isinstance(selector, pl.Expr) and (method := neighbour_reader(selector)):
                 raise ValueError(
                     f"{role}: {method} reads neighbouring rows, which with by is ambiguous. For "
@@ -192,9 +192,9 @@ class PolarsSource(PolarsSelectors):
             refuse_ambiguous(selectors)
         batch: dict[str, list[Any]] = {role: [] for role in selectors}
         names: dict[str, list[Any]] = {role: [] for role in selectors}
-        for role, own in selectors.items():
-            for at, selector in enumerate(own):
-                for series in self._columns(role, selector, at, len(own)):
+        for role, of_role in selectors.items():
+            for at, selector in enumerate(of_role):
+                for series in self._columns(role, selector, at, len(of_role)):
                     batch[role].append(series)
                     names[role].append(series.name)
         return Selection(POLARS, names, batch, rows=self.original.height)

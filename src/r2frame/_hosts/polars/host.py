@@ -98,7 +98,7 @@ class PolarsHost(Host):
     def surrogate_keys(self, series: pl.Series, name: Hashable) -> list[Column]:
         if type(series.dtype) is pl.Struct:
             fields = [series.is_null(), *series.struct.unnest()]
-            return [own for field in fields for own in self.surrogate_keys(field, name)]
+            return [column for field in fields for column in self.surrogate_keys(field, name)]
         return [
             self.key(series.to_physical() if type(series.dtype) is pl.Categorical else series, name)
         ]

@@ -61,20 +61,25 @@ class LazySource(PolarsSelectors):
         refuse_ambiguous(selectors)
         frame: pl.LazyFrame = self.original
         parts = {
-            role: [part for selector in own for part in expand(role, selector, frame)]
-            for role, own in selectors.items()
+            role: [part for selector in of_role for part in expand(role, selector, frame)]
+            for role, of_role in selectors.items()
         }
         names: dict[str, list[Any]] = {
-            role: [output_names(part, frame)[0] for part in own] for role, own in parts.items()
+            role: [output_names(part, frame)[0] for part in of_role]
+            for role, of_role in parts.items()
         }
-        named = {f"{role} {at}": part for role, own in parts.items() for at, part in enumerate(own)}
+        named = {
+            f"{role} {at}": part
+            for role, of_role in parts.items()
+            for at, part in enumerate(of_role)
+        }
         # Unlike select alone, this repeats literals and aggregates even if all parts are such.
         plan = frame.with_columns(**named).select(list(named))
 
         def batch(rows: pl.DataFrame) -> Batch:
             return {
-                role: [rows.get_column(f"{role} {at}") for at in range(len(own))]
-                for role, own in parts.items()
+                role: [rows.get_column(f"{role} {at}") for at in range(len(of_role))]
+                for role, of_role in parts.items()
             }
 
         def read() -> Iterator[Piece]:

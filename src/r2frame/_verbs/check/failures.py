@@ -69,9 +69,10 @@ class Failures:
         r2 = np.column_stack([scores.r2(model) for model in models])
         cause = np.column_stack([scores.cause(model) for model in models])
         low = r2 < (-np.inf if limits.at_least is None else limits.at_least)
-        faults = _LOW * low + _MISSING * self.lacks_too_many[:, None]
+        faults = np.where(low, _LOW, 0) | np.where(self.lacks_too_many[:, None], _MISSING, 0)
         if units:
-            faults += _WORSE * (p < 1 - limits.confidence) + _UNTESTED * np.isnan(p)
+            faults |= np.where(p < 1 - limits.confidence, _WORSE, 0)
+            faults |= np.where(np.isnan(p), _UNTESTED, 0)
         faults[together] &= _WORSE
         failed = faults > 0
         failed[each] = (failed | (cause != DEFINED))[each] & judged[:, None]
@@ -98,5 +99,5 @@ class Failures:
             columns = {"prediction": Labels(self.query.names["pred"], self.models), **columns}
         if not (self.test and self.keys):
             return keyed(self.keys.take(self.groups), columns)
-        levels = self.is_group * len(self.keys)
+        levels = np.where(self.is_group, len(self.keys), 0)
         return keyed(self.keys.leading(self.groups, levels), {"level": levels, **columns})

@@ -38,7 +38,7 @@ def _line(failures: Failures, at: int) -> str:
         f"R² {_shown(r2, limits.at_least or 0)} on {counted(failures.scores.n[group], 'row')}"
     )
     if failures.test and not np.isnan(r2):
-        delta, p = (own[at] for own in failures.test.values())
+        delta, p = (figures[at] for figures in failures.test.values())
         untested = "a test needs two rows or clusters, and a finite reference"
         line += f"; {untested}" if np.isnan(p) else f"; delta {delta:.3g}, p_adjusted {p:.2g}"
     if failures.lacks_too_many[group]:

@@ -105,8 +105,8 @@ class Terms:
         """The group and term of each of a text predictor's cells. A reference level has term 0."""
         coding = self.codings[at]
         groups = coding.pairs // max(coding.n_levels, 1)
-        own = np.arange(len(groups)) - coding.starts[groups] - coding.skipped
-        return groups, np.where(own >= 0, self.firsts[at, groups] + own, 0)
+        level = np.arange(len(groups)) - coding.starts[groups] - coding.skipped
+        return groups, np.where(level >= 0, self.firsts[at, groups] + level, 0)
 
     def locate(self, at: int, groups: Array, levels: Array) -> Array:
         """The terms of some groups' levels, as floats: NaN where either is -1 or they never met."""
@@ -123,8 +123,8 @@ class Terms:
         for at, name in enumerate(self.names):
             if coding := self.codings.get(at):
                 (groups, terms), (levels,) = self.of_cells(at), coding.levels.to_lists()
-                own = len(names) + coding.level_of_cell()
-                codes[(starts[groups] + terms)[terms > 0]] = own[terms > 0]
+                label_of_cell = len(names) + coding.level_of_cell()
+                codes[(starts[groups] + terms)[terms > 0]] = label_of_cell[terms > 0]
                 names += [f"{name}[{level}]" for level in levels]
             else:
                 codes[starts[:-1] + self.firsts[at]] = len(names)

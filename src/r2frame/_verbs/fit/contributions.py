@@ -35,22 +35,26 @@ class _Vectors(NamedTuple):
     """Each vector's predictor. That of y is -1."""
 
     def only(self, chosen: Array | slice) -> "_Vectors":
-        values, floors, roundings = (own[:, chosen] for own in self[:3])
+        values, floors, roundings = (field[:, chosen] for field in self[:3])
         return _Vectors(values, floors, roundings, self.owners[chosen])
 
     def fit(self, predictors: Sequence[int]) -> tuple[Array, "_Vectors"]:
         """Gram-Schmidt: a basis for these, with zeros for collinear terms, and what is left."""
         chosen = np.isin(self.owners, predictors)
-        own, count = self.only(np.argsort(~chosen, stable=True)), int(chosen.sum())
+        ordered, count = self.only(np.argsort(~chosen, stable=True)), int(chosen.sum())
         for at in range(count):
-            term, later, rounding = own.values[:, at], own.values[:, at + 1 :], own.roundings[:, at]
+            term, later, rounding = (
+                ordered.values[:, at],
+                ordered.values[:, at + 1 :],
+                ordered.roundings[:, at],
+            )
             squares = np.einsum("gi,gi->g", term, term)
-            inverse = np.where(squares > own.floors[:, at] + rounding, 1 / squares, 0)[:, None]
+            inverse = np.where(squares > ordered.floors[:, at] + rounding, 1 / squares, 0)[:, None]
             slopes = np.einsum("gvi,gi->gv", later, term) * inverse
             later -= slopes[..., None] * term[:, None]
-            own.roundings[:, at + 1 :] += slopes**2 * rounding[:, None]
+            ordered.roundings[:, at + 1 :] += slopes**2 * rounding[:, None]
             term *= np.sqrt(inverse)
-        return own.values[:, :count], own.only(slice(count, None))
+        return ordered.values[:, :count], ordered.only(slice(count, None))
 
     def compact(self) -> "_Vectors":
         """With the same lengths and angles, in fewer coordinates if that saves much."""
@@ -98,10 +102,10 @@ def _batches(models: Models, chosen: Array) -> Iterator[_Batch]:
         order, step = np.lexsort(shapes), max(1, _FLOATS_AT_ONCE // terms.shape[1] ** 2)
         changes = np.flatnonzero(np.diff(shapes[:, order]).any(axis=0)) + 1
         for alike in np.split(usable[order], changes):
-            for own in (alike[at : at + step] for at in range(0, len(alike), step)):
-                vectors = _vectors(models, groups[own], whiteners[own], terms[own])
-                of_slopes = None if sandwiches is None else sandwiches[own, 1:, 1:]
-                yield _Batch(groups, own, vectors, of_slopes)
+            for batch in (alike[at : at + step] for at in range(0, len(alike), step)):
+                vectors = _vectors(models, groups[batch], whiteners[batch], terms[batch])
+                of_slopes = None if sandwiches is None else sandwiches[batch, 1:, 1:]
+                yield _Batch(groups, batch, vectors, of_slopes)
 
 
 def _last_in(vectors: _Vectors, predictors: Sequence[int]) -> Iterator[_Vectors]:
@@ -146,12 +150,14 @@ def contributions(models: Models) -> tuple[Array, dict[str, Any]]:
             basis = last.fit([at])[0]
             effects = np.einsum("gvi,gi->gv", basis, last.values[:, -1])
             effects[np.linalg.norm(effects, axis=1) <= solution.rounding[groups]] = 0
-            own = groups, at
-            drop[own], rank[own] = (effects**2).sum(axis=1), basis.any(axis=2).sum(axis=1)
-            f_stat[own] = drop[own] / rank[own] / noise[groups]
+            cells = groups, at
+            drop[cells], rank[cells] = (effects**2).sum(axis=1), basis.any(axis=2).sum(axis=1)
+            f_stat[cells] = drop[cells] / rank[cells] / noise[groups]
             if sandwiches is not None:
                 spread = basis @ sandwiches @ basis.mT
-                f_stat[own] = covariance.wald_statistic(effects, spread, rank[own], noise[groups])
+                f_stat[cells] = covariance.wald_statistic(
+                    effects, spread, rank[cells], noise[groups]
+                )
                 lone = covariance.lone_figures(models, block, basis, places).any(axis=1)
                 f_stat[groups[lone], at] = np.nan
         if count <= _MOST_SHARED:

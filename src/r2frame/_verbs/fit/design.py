@@ -73,7 +73,7 @@ class Design:
         query, values = self.query, self.query.values(batch)
         faults = query.faults(values)
         if self.text:
-            numbers = values[: len(values) - query.weighted]
+            numbers = values[:-1] if query.weighted else values
             missing = query.keys(batch, ["levels"]).is_missing() | missing_in_any(numbers)
             values[0] = without_rows(values[0], missing)
         return values, faults
@@ -90,7 +90,9 @@ class Design:
     def _check_first_rows(self, batch: Batch) -> None:
         """Refuse an id among the predictors by the first rows, before it fills memory."""
         host, head, cells = self.query.host, np.arange(_FIRST_ROWS), []
-        batch = {role: [host.take(series, head) for series in own] for role, own in batch.items()}
+        batch = {
+            role: [host.take(series, head) for series in of_role] for role, of_role in batch.items()
+        }
         values, faults = self._values(batch)
         for at in range(len(self.text)):
             grouping, counts = self._grouping(batch, at), Layout(1, self.query.weighted)
@@ -103,7 +105,7 @@ class Design:
         if self.text and len(batch["y"][0]) > 4 * _FIRST_ROWS:
             self._check_first_rows(batch)
         (values, faults), weighted = self._values(batch), self.query.weighted
-        size, text = len(values) - weighted, range(len(self.text))
+        size, text = len(values[:-1] if weighted else values), range(len(self.text))
 
         def state(grouping: Grouping, layout: Layout) -> State:
             sums = _scan(layout, values, grouping, precision)
@@ -129,7 +131,8 @@ class Design:
         """From the state by group and level of each text predictor. It refuses too many."""
         codings: dict[int, Coding] = {}
         for at, state in zip(self.text, cells, strict=False):
-            skipped = int(self.intercept or bool(codings))  # as in R, one predictor stands for it
+            # As in R, without an intercept the first text predictor keeps all its levels.
+            skipped = 1 if self.intercept or codings else 0
             used, last = np.flatnonzero(state.sums.n), len(state.keys) - 1
             levels, groups = state.keys.pick([last]).take(used), state.parents(range(last))[used]
             codings[at] = Coding.of_cells(levels, groups, count, skipped)
@@ -141,20 +144,31 @@ class Design:
         places = [terms.sizes, *terms.numeric_places]  # y follows the last term
         found, term_of_cell = [], []
         for at, cells in zip(self.text, states, strict=False):
-            used, (groups, own) = np.flatnonzero(cells.sums.n), terms.of_cells(at)
+            used, (groups, cells_used) = np.flatnonzero(cells.sums.n), terms.of_cells(at)
             term_of_cell.append(np.zeros(len(cells), np.int64))
-            term_of_cell[-1][used] = own
-            has_term = own > 0
-            sums, groups, own = cells.sums.take(used[has_term]), groups[has_term], own[has_term]
-            found.append(Entries(groups, own, np.zeros_like(own), sums.weight))
-            found.append(Entries(groups, own, own, sums.weight))
+            term_of_cell[-1][used] = cells_used
+            has_term = cells_used > 0
+            sums, groups, cells_used = (
+                cells.sums.take(used[has_term]),
+                groups[has_term],
+                cells_used[has_term],
+            )
+            found.append(Entries(groups, cells_used, np.zeros_like(cells_used), sums.weight))
+            found.append(Entries(groups, cells_used, cells_used, sums.weight))
             for value, place in enumerate(places):
                 gap = sums.mean_less(column(value), whole.sums, groups)
-                found.append(Entries(groups, own, place[groups], sums.weight * gap))
+                found.append(Entries(groups, cells_used, place[groups], sums.weight * gap))
 
         pairs = combinations(term_of_cell, 2)
         for (first, second), state in zip(pairs, states[len(self.text) :], strict=True):
             rows, columns = first[state.parents([*by, -2])], second[state.parents([*by, -1])]
-            own, groups = np.flatnonzero((rows > 0) & (columns > 0)), state.parents(by)
-            found.append(Entries(groups[own], rows[own], columns[own], state.sums.weight[own]))
+            cells_used, groups = np.flatnonzero((rows > 0) & (columns > 0)), state.parents(by)
+            found.append(
+                Entries(
+                    groups[cells_used],
+                    rows[cells_used],
+                    columns[cells_used],
+                    state.sums.weight[cells_used],
+                )
+            )
         return found

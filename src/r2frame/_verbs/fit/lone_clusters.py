@@ -47,7 +47,9 @@ def _refitted(design: Design, selection: Selection, in_memory: bool, clusters: K
 
 def _relative_whiteners(solution: Solution, other: Solution, groups: Array, terms: Array) -> Array:
     """Another solution's whiteners, for this one's whitened coordinates."""
-    ours, theirs = (own.matrices(own.whiteners, groups).copy() for own in (solution, other))
+    ours, theirs = (
+        solved.matrices(solved.whiteners, groups).copy() for solved in (solution, other)
+    )
     # The weights have moved the centres, and perhaps the units, of the numeric predictors.
     numeric = np.arange(len(groups)), solution.places[:, groups]
     moves = (solution.centres - other.centres)[1:, groups] / other.units[1:, groups]
@@ -92,6 +94,6 @@ def lone_directions(
         sandwiches = covariance.sandwiches(models, groups)
         variances = np.einsum("gij,gij->gj", sandwiches @ vectors, vectors)
         floor = tolerance * np.maximum(variances.max(axis=1), noise[groups])[:, None]
-        lone = vectors * ((high > low) & (variances <= floor))[:, None]
+        lone = np.where(((high > low) & (variances <= floor))[:, None], vectors, 0)
         solution.matrices(out, groups)[:] = lone @ lone.mT
     return out if out.any() else None

@@ -50,8 +50,11 @@ class Models:
         finite: Array = ~(np.isnan(solution.residual_norm) | np.isnan(solution.total_norm))
         return finite
 
+    def df_model(self) -> Array:
+        return self.solution.rank - 1 if self.intercept else self.solution.rank
+
     def df_resid(self) -> Array:
-        full_rank = self.terms.sizes - (not self.intercept)
+        full_rank = self.terms.sizes if self.intercept else self.terms.sizes - 1
         rank = np.where(self.is_finite(), self.solution.rank, full_rank)
         df: Array = np.maximum(self.n - rank, 0)
         return df
@@ -74,10 +77,12 @@ class Models:
 
     def were_fitted_on(self, n: Array, residual_share: Array) -> Array:
         """Whether each group's count of rows, and their SSres, are those of its own."""
-        own, rounding = self.residual_share(), self.solution.rounding
+        fitted_share, rounding = self.residual_share(), self.solution.rounding
         with np.errstate(all="ignore"):
-            allowed = _SAME_ROWS * (1 + own) + rounding * (2 * np.sqrt(own) + rounding)
-            differs = (n != self.n) | (np.abs(residual_share - own) > allowed)
+            allowed = _SAME_ROWS * (1 + fitted_share) + rounding * (
+                2 * np.sqrt(fitted_share) + rounding
+            )
+            differs = (n != self.n) | (np.abs(residual_share - fitted_share) > allowed)
         same: Array = ~(differs & self.is_finite())
         return same
 

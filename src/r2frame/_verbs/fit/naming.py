@@ -8,7 +8,7 @@ from r2frame._query.binding import refuse_repeats
 
 def spellings(pinned: Sequence[Any]) -> list[Hashable]:
     """How to print each column that `Source.pin` describes: by its expression, if it has one."""
-    return [text for own in pinned for text in (own["texts"] if isinstance(own, dict) else [own])]
+    return [text for one in pinned for text in (one["texts"] if isinstance(one, dict) else [one])]
 
 
 def predictor_names(names: Sequence[Hashable], spelled: Sequence[Hashable]) -> list[Hashable]:

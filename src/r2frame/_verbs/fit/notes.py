@@ -15,7 +15,7 @@ _MANY_LEVELS = 10
 def _causes(models: Models, f_stat: Array, lacks_se: Array) -> dict[str, Array]:
     """Each reason, and the groups that it applies to."""
     solution, fitted, clusters = models.solution, models.has_residuals(), models.n_clusters
-    slopes, finite = solution.rank - models.intercept, models.is_finite()
+    slopes, finite = models.df_model(), models.is_finite()
     varies, lone = fitted & (solution.total_norm > 0), fitted & models.has_lone_row()
     untested = varies & (slopes > 0) & np.isnan(f_stat)
     causes = {

@@ -73,8 +73,12 @@ class _Rows:
 
     def by_row(self, values: Array, otherwise: float = np.nan) -> Array:
         """Each row's value, from each model's."""
-        own = np.append(values, otherwise)[self._groups]
-        return np.broadcast_to(own, self._count) if self._codes is None else own.take(self._codes)
+        by_code = np.append(values, otherwise)[self._groups]
+        return (
+            np.broadcast_to(by_code, self._count)
+            if self._codes is None
+            else by_code.take(self._codes)
+        )
 
 
 def predictions(models: Models, source: Source) -> Table:

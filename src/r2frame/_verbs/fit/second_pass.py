@@ -85,6 +85,6 @@ def second_pass(models: Models, query: Query, selection: Selection, known: Group
     else:
         meat = products(sums, range(2, 2 + size))
     models.meat = np.zeros_like(solution.whiteners)
-    for own, terms in solution.blocks:
-        solution.matrices(models.meat, own)[:] = meat[own, : terms.shape[1], : terms.shape[1]]
+    for block, terms in solution.blocks:
+        solution.matrices(models.meat, block)[:] = meat[block, : terms.shape[1], : terms.shape[1]]
     return cells.keys

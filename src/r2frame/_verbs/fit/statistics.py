@@ -18,11 +18,11 @@ def _f_stat(models: Models, df_model: Array) -> Array:
     if models.meat is not None:
         for groups, terms in solution.blocks:
             effects = solution.effects[terms[:, 1:]]
-            own = covariance.sandwiches(models, groups)[:, 1:, 1:]
+            covariances = covariance.sandwiches(models, groups)[:, 1:, 1:]
             f_stat[groups] = covariance.wald_statistic(
-                effects, own, df_model[groups], noise[groups]
+                effects, covariances, df_model[groups], noise[groups]
             )
-            each_effect = np.broadcast_to(np.eye(effects.shape[1]), own.shape)
+            each_effect = np.broadcast_to(np.eye(effects.shape[1]), covariances.shape)
             f_stat[groups[covariance.lone_figures(models, groups, each_effect).any(axis=1)]] = (
                 np.nan
             )
@@ -33,7 +33,7 @@ def _f_stat(models: Models, df_model: Array) -> Array:
 def summary(models: Models) -> dict[str, Any]:
     solution, cause = models.solution, models.cause()
     df, fitted = models.df_resid(), models.has_residuals()
-    defined, df_model = cause == DEFINED, solution.rank - models.intercept
+    defined, df_model = cause == DEFINED, models.df_model()
     left_out = np.nan if models.left_out is None else models.left_out
     loss = np.where(defined, solution.unexplained, np.nan)
     tested = (defined if models.intercept else fitted) & (df_model > 0)

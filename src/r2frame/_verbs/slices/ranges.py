@@ -200,10 +200,10 @@ class Ranges:
         codes = np.zeros(len(values), np.min_scalar_type(missing))
 
         def store(start: int, stop: int) -> None:
-            own, out = values[start:stop], codes[start:stop]
+            some, out = values[start:stop], codes[start:stop]
             for cut in cuts:
-                out += (own >= cut).view(np.uint8)
-            out[own != own if gaps is None else gaps[start:stop]] = missing
+                out += (some >= cut).view(np.uint8)
+            out[some != some if gaps is None else gaps[start:stop]] = missing
 
         for_each_morsel(store, len(values), 4, most=4 * IN_CACHE)
         return host.frame([("codes", codes)])["codes"]

@@ -30,13 +30,13 @@ from r2frame._verbs.slices.rest import against_the_rest
 _FIGURES = ("r2", "n", "rmse", "bias", "error_ratio", "r2_gain", "p_value", "p_adjusted")
 
 
-def _sharpness(own: Sample, rest: Sample) -> Array:
+def _sharpness(sample: Sample, rest: Sample) -> Array:
     """The likelihood ratio of two variances against one: negative if the slice's is the smaller."""
-    weight = own.weight + rest.weight
-    mse = (own.error + rest.error) / weight
-    a, b = (rounded(s.weight / weight) * np.log(rounded(mse / s.mse)) for s in (own, rest))
-    signed = np.where(own.mse > rest.mse, a + b, -(a + b))
-    return np.where(np.isfinite(own.error), np.where(np.isnan(signed), 0, signed), np.inf)
+    weight = sample.weight + rest.weight
+    mse = (sample.error + rest.error) / weight
+    a, b = (rounded(s.weight / weight) * np.log(rounded(mse / s.mse)) for s in (sample, rest))
+    signed = np.where(sample.mse > rest.mse, a + b, -(a + b))
+    return np.where(np.isfinite(sample.error), np.where(np.isnan(signed), 0, signed), np.inf)
 
 
 @dataclass(slots=True)
@@ -44,13 +44,13 @@ class Slicing:
     reader: Reader
     confidence: float
 
-    def _within_parents(self, units: Units, own: Sample) -> Array:
+    def _within_parents(self, units: Units, sample: Sample) -> Array:
         """For a pair, the larger p-value against the rest of either parent. For a column, NaN."""
         if len(units.keys) == 1:
             return np.full(len(units.state), np.nan)
         tests = []
         for parent in range(len(units.keys)):
-            rest, ratio = against_the_rest(units, own, [parent])
+            rest, ratio = against_the_rest(units, sample, [parent])
             tests.append(np.where(rest.rows < units.query.min_n, 1, ratio.p_value_of_a_rise()))
         largest: Array = np.nan_to_num(np.max(tests, axis=0), nan=1)
         return largest
@@ -58,24 +58,24 @@ class Slicing:
     def _describe(self, places: tuple[int, ...], cells: State) -> dict[str, Array]:
         query = self.reader.query
         units = Units(query, query.settle(cells))
-        state, scores, own = units.state, units.scores, units.sample(ERROR)
-        rest, ratio = against_the_rest(units, own, [])
+        state, scores, sample = units.state, units.scores, units.sample(ERROR)
+        rest, ratio = against_the_rest(units, sample, [])
         ss_tot = Scores(query, state.overall().sums).ss_tot
-        gain = own.weight * (own.mse - rest.mse) / select(ss_tot == 0, np.nan, ss_tot)
+        gain = sample.weight * (sample.mse - rest.mse) / select(ss_tot == 0, np.nan, ss_tot)
         # A few other rows can easily have small errors, by missing the tail.
         testable = ~scores.too_few & (rest.rows >= query.min_n)
         # Of the slices with too few rows, only those that have lost most are worth a look.
         if_short = np.where(scores.n_dropped > scores.n, np.inf, -np.inf)
         columns = scores.columns(1) | {
             "rmse": scores.rmse(1),
-            "bias": scores.known(state.sums[ERRORS] / own.weight, own.error),
+            "bias": scores.known(state.sums[ERRORS] / sample.weight, sample.error),
             "error_ratio": ratio.value,
             "r2_gain": scores.known(gain, gain),
             "p_value": np.where(testable, ratio.p_value_of_a_rise(), np.nan),
-            "p_within_parents": self._within_parents(units, own),
+            "p_within_parents": self._within_parents(units, sample),
             "has_t_test": testable & ratio.has_t_test,
-            "sharpness": np.where(scores.too_few, if_short, _sharpness(own, rest)),
-            "finite": np.isfinite(own.error + rest.error),
+            "sharpness": np.where(scores.too_few, if_short, _sharpness(sample, rest)),
+            "finite": np.isfinite(sample.error + rest.error),
         }
         kept = np.flatnonzero(scores.n + scores.n_dropped >= query.min_n)
         name = " & ".join(map(str, state.keys.names))
@@ -129,4 +129,6 @@ def bind_slicing(
 def slices(source: Source, y: Any, **arguments: Any) -> Any:
     call, selection = bind_slicing(source, y, **arguments)
     reader = call.reader
-    return selection.frame(reader.step, reader.merge, lambda own: list(call.columns(own).items()))
+    return selection.frame(
+        reader.step, reader.merge, lambda margins: list(call.columns(margins).items())
+    )

@@ -44,7 +44,7 @@ def find_ranges(source: Source, query: Query, rows: Selection, bins: int) -> lis
         return [None] * len(query.names["over"])
     source.require_repeatable(f"To find the ranges of {ordered[0]!r}, slices")
     histograms = rows.reduce(partial(_histograms, query), _merged)
-    return [own.ranges(bins, query.min_n) if own else None for own in histograms]
+    return [histogram.ranges(bins, query.min_n) if histogram else None for histogram in histograms]
 
 
 @dataclass(slots=True)
@@ -57,12 +57,12 @@ class Reader:
     def sets(self) -> list[tuple[int, ...]]:
         """The places in `over` of each column, then of each pair."""
         places = range(len(self.ranges))
-        return [own for size in range(self.depth) for own in combinations(places, size + 1)]
+        return [chosen for size in range(self.depth) for chosen in combinations(places, size + 1)]
 
     def _coded(self, batch: Batch) -> Batch:
         query = self.query
         columns = zip(self.ranges, batch["over"], query.names["over"], strict=True)
-        over = [own.codes(query.host, s, name) if own else s for own, s, name in columns]
+        over = [ranges.codes(query.host, s, name) if ranges else s for ranges, s, name in columns]
         return batch | {"over": over}
 
     def _refuse_too_many(self, keys: Keys, count: int) -> None:
@@ -97,7 +97,9 @@ class Reader:
         if rows > 8 * _FIRST_ROWS:
             self._check_first_rows(keys)
         groupings = (Grouping(keys.pick([*places, *cluster]), rows) for places in self.sets)
-        return Margins([self._checked(query.state(layout, values, own)) for own in groupings])
+        return Margins(
+            [self._checked(query.state(layout, values, grouping)) for grouping in groupings]
+        )
 
     def merge(self, parts: Sequence[Margins]) -> Margins:
         return Margins(list(map(self._checked, Margins.merge(parts).states)))

@@ -80,23 +80,23 @@ class _ClusteredFamilies(_Families):
         for (a, a_left, a_rest), (b, b_left, b_rest) in ((e, e), (e, w), (w, w)):
             taken = units.over_cells((a * b)[self._cluster] - a_left * b_left)
             products.append((self._over_clusters(a * b) - taken) / (a_rest * b_rest))
-        own_e, own_w = (units.cell_shares(each, self._sums[each]) for each in (ERROR, WEIGHT))
+        cell_e, cell_w = (units.cell_shares(each, self._sums[each]) for each in (ERROR, WEIGHT))
         rest_e, rest_w = (left / units.of_cells(rest) for _, left, rest in (e, w))
-        shared = units.over_cells((own_e - own_w) * (rest_e - rest_w))
+        shared = units.over_cells((cell_e - cell_w) * (rest_e - rest_w))
         error, weight = (self._others(totals, counted, amount) for amount in (ERROR, WEIGHT))
         return Sample(error, weight, self._other_rows, self._other_clusters, *products), shared
 
 
-def against_the_rest(units: Units, own: Sample, within: Sequence[int]) -> tuple[Sample, Ratio]:
+def against_the_rest(units: Units, sample: Sample, within: Sequence[int]) -> tuple[Sample, Ratio]:
     """The errors of the other rows that share the keys `within`, and each slice's over those."""
     families = (_ClusteredFamilies if units.clustered else _Families)(units, within)
     rest, shared = families.rest(np.ones(len(units.state), np.bool_))
     # Each test holds for at most one slice of a family.
-    for large in (own.error > 2 * rest.error, own.weight > 2 * rest.weight):
+    for large in (sample.error > 2 * rest.error, sample.weight > 2 * rest.weight):
         if large.any():
             again, shared_again = families.rest(~large)
             rest, shared = again.where(large, rest), np.where(large, shared_again, shared)
     # Where errors are bounded, a slice that draws large ones by chance also looks too steady. So
     # its units are taken to vary as much as the others' do, or as normal errors would if less.
-    least = np.fmin(rest.variance * rest.count, NORMAL_SPREAD) / own.count
-    return rest, Ratio(own, rest, shared, least, families.most_df)
+    least = np.fmin(rest.variance * rest.count, NORMAL_SPREAD) / sample.count
+    return rest, Ratio(sample, rest, shared, least, families.most_df)

@@ -47,12 +47,14 @@ def catalog(slots: tuple[int, ...], baseline: bool) -> Catalog:
     sums, means = list(shared.items()), [("mean_y", Y)]
     for model, slot in enumerate(slots, 1):
         e, pred = error(model), centred(column(model))
-        own = {"sum_e": total(e), "abs_e": absolutes(e), "ss_res": squares(e)}
-        own |= {"ss_pred": squares(pred), "ss_e": squares(centred(e))}
-        own |= {"sp_pred_y": total(pred, y), "sp_pred_e": total(pred, centred(e))}
-        own |= {f"w2_e2_d{power}": total(e, e, *[d] * power, weight_power=2) for power in range(3)}
-        own |= {"w2_e4": total(e, e, e, e, weight_power=2)}
-        sums += [(f"{name}_{slot}", each) for name, each in own.items()]
+        of_model = {"sum_e": total(e), "abs_e": absolutes(e), "ss_res": squares(e)}
+        of_model |= {"ss_pred": squares(pred), "ss_e": squares(centred(e))}
+        of_model |= {"sp_pred_y": total(pred, y), "sp_pred_e": total(pred, centred(e))}
+        of_model |= {
+            f"w2_e2_d{power}": total(e, e, *[d] * power, weight_power=2) for power in range(3)
+        }
+        of_model |= {"w2_e4": total(e, e, e, e, weight_power=2)}
+        sums += [(f"{name}_{slot}", each) for name, each in of_model.items()]
         means += [(f"mean_pred_{slot}", column(model)), (f"mean_e_{slot}", e)]
     # Taken row by row, since a difference of two SSres loses the digits of near-equal models.
     for (model, a), (other, b) in permutations(enumerate(slots, 1), 2):
@@ -95,7 +97,9 @@ def _parse(text: Any) -> tuple[dict[str, Any], dict[str, float]]:
         entries = json.loads(text)
         if (version := entries["version"]) == VERSION:
             held = {role: entries[role] for role in _HELD} | {"pred": list(entries["pred"])}
-            return held, {name: float(own) for name, own in entries.get("exponents", {}).items()}
+            return held, {
+                name: float(power) for name, power in entries.get("exponents", {}).items()
+            }
     except (ValueError, TypeError, KeyError, AttributeError):
         raise damaged(f"column {HEADER!r} holds {text!r:.80}") from None
     raise DataError(
@@ -125,4 +129,6 @@ def read_headers(host: Host, headers: Series) -> tuple[dict[str, Any], dict[str,
     if not (names := set().union(*exponents)):
         return held, {}
     rows = grouping.row_groups()
-    return held, {name: np.array([own.get(name, 0) for own in exponents])[rows] for name in names}
+    return held, {
+        name: np.array([powers.get(name, 0) for powers in exponents])[rows] for name in names
+    }

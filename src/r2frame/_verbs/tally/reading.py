@@ -81,9 +81,9 @@ def _copied(
 ) -> Array:
     """Some rows, as the fields of `Sums`."""
     numbers = np.empty((len(fields), rows.stop - rows.start))
-    for own, (name, sign) in zip(numbers, fields, strict=True):
-        np.multiply(columns[name][rows], sign, out=own)
-        if not (least := own.min(initial=0)) >= 0:
+    for powers, (name, sign) in zip(numbers, fields, strict=True):
+        np.multiply(columns[name][rows], sign, out=powers)
+        if not (least := powers.min(initial=0)) >= 0:
             if np.isnan(least):
                 raise damaged(f"column {name!r} has missing values")
             if name.startswith(_NEVER_NEGATIVE):
@@ -92,8 +92,8 @@ def _copied(
         return numbers[None]
     with np.errstate(all="ignore"):
         parts = np.array(promote(numbers, Precision.EXTENDED).parts)
-    for own, (name, _) in zip(parts[2], fields, strict=True):
-        own += exponents[name][rows] if name in exponents else 0
+    for powers, (name, _) in zip(parts[2], fields, strict=True):
+        powers += exponents[name][rows] if name in exponents else 0
     return parts
 
 
@@ -113,12 +113,12 @@ def merged(
     groups = groups.astype(np.min_scalar_type(len(grouping)))  # numpy radix-sorts 16 bits
 
     def merge_rows(start: int, stop: int) -> tuple[Any, Sums]:
-        own = groups[start:stop]
-        order = own.argsort(kind="stable")
-        ranked = own.take(order)
+        some = groups[start:stop]
+        order = some.argsort(kind="stable")
+        ranked = some.take(order)
         members = Segments(order, np.flatnonzero(np.r_[True, ranked[1:] != ranked[:-1], True]))
         sums = Sums(layout, _copied(fields, columns, exponents, slice(start, stop)))
-        return own.take(members.firsts()), merge([sums], members, precision)
+        return some.take(members.firsts()), merge([sums], members, precision)
 
     found, parts = zip(*for_each_morsel(merge_rows, grouping.rows, _ROW_COST), strict=True)
     if len(parts) == 1:

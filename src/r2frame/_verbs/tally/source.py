@@ -51,7 +51,8 @@ class TallyQuery(Query):
             if name != given and given in held["pred"]:
                 raise ColumnError(f"pred: a tally's {given!r} cannot be renamed. Pass a list.")
         unlike = [role for role in ("y", "weights", "baseline") if asked[role] != held[role]]
-        unlike += ["pred"] * (not set(models) <= set(held["pred"]))
+        if not set(models) <= set(held["pred"]):
+            unlike.append("pred")
         if unlike:
             wanted = in_words(asked | {"pred": models}, unlike)
             raise ColumnError(
@@ -123,21 +124,25 @@ class TallySource(Source):
 
     def select(self, selectors: dict[str, list[Any]]) -> Selection:
         names: dict[str, list[Hashable]] = {}
-        for role, own in selectors.items():
+        for role, of_role in selectors.items():
             if role in KEYS:
                 continue
             if role not in (*_TALLIED, "reference"):
                 raise TypeError(NEEDS_ROWS)
-            if len(own) == 1 and isinstance(own[0], Collection) and self.can_select_several(own[0]):
-                own = list(own[0])  # such as df.columns[4:8]
-            if not all(isinstance(name, LABELS) for name in own):
+            if (
+                len(of_role) == 1
+                and isinstance(of_role[0], Collection)
+                and self.can_select_several(of_role[0])
+            ):
+                of_role = list(of_role[0])  # such as df.columns[4:8]
+            if not all(isinstance(name, LABELS) for name in of_role):
                 raise TypeError(
                     f"{role}: a tally cannot work out new values. Pass the name that was tallied."
                 )
-            names[role] = own
+            names[role] = of_role
         names["given"] = names.get("pred", [])  # `bind` puts a dict's keys in their place
         sums = {name: [name] for name in self._sums()}
-        keys = {role: own for role, own in selectors.items() if role in KEYS}
+        keys = {role: of_role for role, of_role in selectors.items() if role in KEYS}
         try:
             selection = self._source.select({"y": [HEADER], **sums, **keys})
         except ColumnError as error:
