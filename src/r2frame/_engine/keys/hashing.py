@@ -14,6 +14,7 @@ from r2frame._engine.jit import (
     Value,
     Variable,
     each,
+    loop,
     when,
     where,
 )
@@ -68,18 +69,19 @@ def text_words(chunk: Chunk, row: Value) -> tuple[list[Value], Value]:
             state.value = (a[0] ^ _SEEDS[1]).fold(b[0] ^ state.value)
         head.value, tail.value, address.value = text.length, state.value, text.bytes.address
 
-    if chunk.storage.kind != "offsets":
-        head, tail = map(Variable, chunk.view(row))
-        with when(valid & (head.value & 0xFFFFFFFF > INLINE) & may_be_long(chunk.storage)):
-            text = chunk.text(row)
-            with when(text.length > INLINE, likely=True):
-                hash_long(text)
-    else:
-        text, head, tail = chunk.text(row), Variable(0), Variable(0)
-        with when(text.length <= INLINE):
-            head.value, tail.value = short_words(text.length, *text.words(0, 2))
-        with when(valid & (text.length > INLINE)):
+    if chunk.storage.kind == "inline":
+        return list(chunk.view(row)), address.value
+    head, tail = Variable(0), Variable(0)
+    with loop() as done:
+        with loop() as is_not_short:
+            head.value, tail.value = chunk.short_text(row, is_not_short)
+            done()
+        text = chunk.text(row)
+        with when(valid & (text.length > INLINE), likely=True):
             hash_long(text)
+            done()
+        head.value, tail.value = short_words(text.length, *text.words(0, 2))
+        done()
     return [head.value, tail.value], address.value
 
 

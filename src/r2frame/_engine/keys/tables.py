@@ -36,7 +36,8 @@ _TILE = 128
 """The rows whose slots are fetched together."""
 _AHEAD = 32
 _OUT_OF_RANGE = -1
-_SPARSENESS, _MOST_SPARSE_SLOTS = 8, 1 << 17
+_SPARSENESS, _MOST_SPARSE_SLOTS = 16, 1 << 16
+"""A key outside its home slot costs a mispredicted branch, and free slots are never read."""
 
 
 class OutOfRange(Exception):
@@ -264,7 +265,7 @@ class HashTable(KeyTable):
     def _free_slots(self, storages: tuple[Storage, ...]) -> _HashSlots:
         count = 3 * self.capacity // 2 + 1
         if not self._is_cold:  # where there is room, nearly every key is then in its home slot
-            count = max(count, min(_SPARSENESS * self.capacity, _MOST_SPARSE_SLOTS))
+            count = max(2 * count, min(_SPARSENESS * self.capacity, _MOST_SPARSE_SLOTS))
         bits = (count - 1).bit_length()
         slots = self._zeros((1 + key_width(storages)) << bits, dtype=np.int64)
         far = self._is_cold or min(slots.nbytes, 64 * self.capacity) > CACHED_BYTES

@@ -69,7 +69,7 @@ class Failures:
         r2 = np.column_stack([scores.r2(model) for model in models])
         cause = np.column_stack([scores.cause(model) for model in models])
         low = r2 < (-np.inf if limits.at_least is None else limits.at_least)
-        faults = np.where(low, _LOW, 0) | np.where(self.lacks_too_many[:, None], _MISSING, 0)
+        faults: Array = np.where(low, _LOW, 0) | np.where(self.lacks_too_many[:, None], _MISSING, 0)
         if units:
             faults |= np.where(p < 1 - limits.confidence, _WORSE, 0)
             faults |= np.where(np.isnan(p), _UNTESTED, 0)
