@@ -263,19 +263,21 @@ def test_large_working_memory_is_given_back():
     )
 
 
-def test_a_wide_weighted_fit_does_not_keep_its_flushes():
+@pytest.mark.parametrize("by", [None, "g"])
+def test_a_wide_weighted_fit_takes_memory_for_its_groups_alone(by):
     rng, rows = np.random.default_rng(0), 20_000
     x, w = rng.normal(size=(rows, 150)), np.exp(3 * rng.normal(size=rows))
-    frame = pd.DataFrame(x).assign(w=w)
-    frame.head(3000).r2.fit(0, list(range(1, 150)), weights="w")
+    frame = pd.DataFrame(x).assign(w=w, g="one")
+    frame.head(3000).r2.fit(0, list(range(1, 150)), by=by, weights="w")
     tracemalloc.start()
     try:
         with forced(2):
-            found = frame.r2.fit(0, list(range(1, 150)), weights="w").coefficients()["estimate"]
+            fit = frame.r2.fit(0, list(range(1, 150)), by=by, weights="w")
         assert tracemalloc.get_traced_memory()[1] < x.nbytes
     finally:
         tracemalloc.stop()
     design = np.c_[np.ones(rows), x[:, 1:]] * np.sqrt(w)[:, None]
+    found = fit.coefficients()["estimate"]
     assert_near(found, np.linalg.lstsq(design, x[:, 0] * np.sqrt(w))[0], 1e-9)
 
 

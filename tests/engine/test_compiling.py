@@ -5,6 +5,7 @@ import os
 import re
 from itertools import combinations
 from pathlib import Path
+from unittest.mock import patch
 
 import llvmlite.binding as llvm
 import numpy as np
@@ -66,14 +67,15 @@ def uncached():
 @pytest.fixture(scope="module")
 def signatures():
     """Each kernel that the tour compiles, with each of its signatures."""
-    written, write = [], compiler.write
+    object_code = compiler._Kernel.object_code
     compiler._compile.cache_clear()
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(compiler, "write", lambda *kernel: written.append(kernel) or write(*kernel))
+    with patch.object(compiler._Kernel, "object_code", autospec=True) as spy:
+        spy.side_effect = object_code
         tour()
+    written = [call.args for call in spy.call_args_list]
     sources = "".join(path.read_text() for path in Path(r2frame.__path__[0]).rglob("*.py"))
-    kernels = re.findall(r"@(?:interpreter_)?kernel\ndef (\w+)", sources)
-    assert {function.__name__ for function, _ in written} == set(kernels)
+    kernels = re.findall(r"@\w*kernel\ndef (\w+)", sources)
+    assert {kernel.function.__name__ for kernel, _ in written} == set(kernels)
     return written
 
 
@@ -98,22 +100,22 @@ def test_kernels_compile_for_other_machines_and_call_no_library(monkeypatch, sig
     machine, _ = compiler._toolchain(triple, "generic", "")
     # The same passes and code model, but as text, in which other machines' symbols can be read.
     monkeypatch.setattr(machine, "emit_object", machine.emit_assembly)
-    for function, signature in signatures:
-        assembly = compiler._object_code(function.__name__, compiler.write(function, signature))
+    for kernel, signature in signatures:
+        assembly = kernel.object_code(signature)
         instructions = "\n".join(re.findall(r"(?m)^\t[a-z].*", assembly))
         symbols = set(re.findall(r"(?:\tbl\t|\tcallq\t|\$|:abs_g0\w*:)([\w@]+)", instructions))
         symbols |= set(re.findall(r"(\w+)@GOTPAGE", instructions))
         foreign = {name.lstrip("_") for name in symbols if f"\n{name}:" not in assembly}
         allowed = {"chkstk", "PyUnicode_AsUTF8AndSize", "PyErr_Clear"}
-        assert {name for name in foreign if not name.isdecimal()} <= allowed, function.__name__
+        assert {name for name in foreign if not name.isdecimal()} <= allowed, kernel
         assert ("PyErr_Clear" in foreign) == ("PyErr_Clear" in assembly)
 
 
 @pytest.mark.slow
 def test_kernels_have_no_typed_pointers(signatures):
     """llvmlite is to remove them."""
-    for function, signature in signatures:
-        assert not re.search(r"[\w>\])]\*[ ,]", compiler.write(function, signature))
+    for kernel, signature in signatures:
+        assert not re.search(r"[\w>\])]\*[ ,]", compiler.write(kernel.function, signature))
 
 
 @pytest.mark.usefixtures("uncached")

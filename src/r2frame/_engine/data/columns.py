@@ -83,7 +83,6 @@ def _alike(storages: tuple[Storage, ...]) -> tuple[Storage, ...]:
     return storages
 
 
-@dataclass(slots=True)
 class Columns(Bundle):
     """Columns of one length, as a kernel takes them."""
 

@@ -1,7 +1,6 @@
 """Rows of many columns copied to a matrix, so that a kernel can loop over the columns."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
@@ -32,7 +31,6 @@ _CACHED_FLOATS, _MOST_FLOATS = 1 << 18, 1 << 23
 _AHEAD = 8
 
 
-@dataclass(slots=True)
 class Matrix(Bundle):
     """Rows as floats, indexed [row, part, column] and padded to whole vectors."""
 

@@ -8,6 +8,7 @@ from r2frame._engine.jit.compiler import (
     address,
     interpreter_kernel,
     kernel,
+    light_kernel,
 )
 from r2frame._engine.jit.control import Variable, each, finish, loop, when
 from r2frame._engine.jit.memory import Buffer
@@ -27,6 +28,7 @@ __all__ = [
     "finish",
     "interpreter_kernel",
     "kernel",
+    "light_kernel",
     "loop",
     "padded",
     "transpose",

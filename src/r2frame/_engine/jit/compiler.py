@@ -6,10 +6,11 @@ import os
 import struct
 import threading
 from collections.abc import Callable, Iterable
-from functools import cache, lru_cache, partial
+from dataclasses import dataclass, field
+from functools import cache, lru_cache
 from itertools import count
 from operator import attrgetter
-from typing import Any
+from typing import Any, ClassVar, dataclass_transform
 
 import llvmlite.binding as llvm
 import numpy as np
@@ -38,14 +39,18 @@ if hasattr(os, "register_at_fork"):  # a child must not inherit a compilation th
     )
 
 
+@dataclass_transform(field_specifiers=(field,))
 class Bundle:
-    """The base of dataclasses, of two fields or more, that a kernel takes as one argument.
+    """A subclass is a dataclass, of two fields or more, that a kernel takes as one argument.
 
-    It gets their fields as it would get separate arguments, and can call their methods.
+    It gets the fields as it would get separate arguments, and can call the methods.
     """
 
-    __slots__ = ()
-    __match_args__: tuple[str, ...]
+    _fields: ClassVar[Callable[["Bundle"], tuple[Any, ...]]]
+
+    def __init_subclass__(cls) -> None:
+        made: Any = dataclass(eq=False, repr=False)(cls)
+        cls._fields = attrgetter(*made.__match_args__)
 
 
 @cache
@@ -80,14 +85,9 @@ def _kinds(arguments: Iterable[Any], numbers: list[int]) -> tuple[Any, ...]:
             argument = argument.dtype
         elif isinstance(argument, Bundle):
             bundle: Any = type(argument)
-            argument = Bundle, bundle, _kinds(_fields_of(bundle)(argument), numbers)
+            argument = Bundle, bundle, _kinds(bundle._fields(argument), numbers)
         kinds.append(argument)
     return tuple(kinds)
-
-
-@cache
-def _fields_of(bundle: Any) -> Callable[[Bundle], tuple[Any, ...]]:
-    return attrgetter(*bundle.__match_args__)
 
 
 def _symbolic(kind: Any, next_number: Callable[[], Value]) -> Any:
@@ -133,17 +133,22 @@ def _pass_builder(machine: Any) -> Any:
 
 
 @cache
-def _toolchain(*target: str) -> tuple[Any, Any]:
-    machine = _machine(*target)
-    return machine, _pass_builder(machine).getFunctionPassManager()
+def _toolchain(*target: str) -> tuple[Any, dict[bool, Any]]:
+    """A machine, and passes by whether they are light."""
+    machine, light = _machine(*target), llvm.create_new_function_pass_manager()
+    light.add_sroa_pass()
+    light.add_instruction_combine_pass()
+    light.add_simplify_cfg_pass()
+    light.add_loop_rotate_pass()
+    return machine, {False: _pass_builder(machine).getFunctionPassManager(), True: light}
 
 
-def _object_code(name: str, source: str) -> bytes:
+def _object_code(name: str, source: str, is_light: bool) -> bytes:
     machine, passes = _toolchain(*target())
     with llvm.create_context() as context, llvm.parse_assembly(source, context) as module:
         module.triple, module.data_layout = target()[0], str(machine.target_data)
         # Each run adds its callbacks to the builder, so each gets a new one.
-        passes.run(module.get_function("kernel"), _pass_builder(machine))
+        passes[is_light].run(module.get_function("kernel"), _pass_builder(machine))
         _log.debug("%s:\n%s", name, module)
         code: bytes = machine.emit_object(module)
     return code
@@ -165,25 +170,34 @@ class _Compiled:
         )
 
 
+@dataclass(frozen=True, eq=False)
+class _Kernel:
+    function: Callable[..., Any]
+    holds_gil: bool = False
+    is_light: bool = False
+
+    def __call__(self, /, *arguments: Any, **named: Any) -> int:
+        numbers: list[int] = []
+        kinds = _kinds((*arguments, *named.values()), numbers)
+        with _lock:
+            compiled = _compile(self, (tuple(named), kinds))
+        result: int = compiled.run(struct.pack(f"{len(numbers)}q", *numbers))
+        if result == OUT_OF_BOUNDS:
+            raise IndexError(f"The kernel {self.function.__name__} reached outside a buffer.")
+        return result
+
+    def object_code(self, signature: tuple[Any, ...]) -> bytes:
+        return _object_code(self.function.__name__, write(self.function, signature), self.is_light)
+
+
 @lru_cache(_KEPT)
-def _compile(function: Callable[..., Any], signature: tuple[Any, ...], gil: bool) -> _Compiled:
-    return _Compiled(_object_code(function.__name__, write(function, signature)), gil)
+def _compile(kernel: _Kernel, signature: tuple[Any, ...]) -> _Compiled:
+    return _Compiled(kernel.object_code(signature), kernel.holds_gil)
 
 
 def address(array: Array) -> int:
     """As `array.ctypes.data`, five times faster."""
     return ctypes.c_ssize_t.from_address(id(array) + _ADDRESS_OFFSET).value
-
-
-def _call(function: Callable[..., Any], holds_gil: bool, /, *arguments: Any, **named: Any) -> int:
-    numbers: list[int] = []
-    kinds = _kinds((*arguments, *named.values()), numbers)
-    with _lock:
-        compiled = _compile(function, (tuple(named), kinds), holds_gil)
-    result: int = compiled.run(struct.pack(f"{len(numbers)}q", *numbers))
-    if result == OUT_OF_BOUNDS:
-        raise IndexError(f"The kernel {function.__name__} reached outside a buffer.")
-    return result
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., int]:
@@ -193,9 +207,14 @@ def kernel(function: Callable[..., Any]) -> Callable[..., int]:
     Any other argument is a hashable constant, which it gets as it is and is compiled anew for.
     It may return an integer.
     """
-    return partial(_call, function, False)
+    return _Kernel(function)
+
+
+def light_kernel(function: Callable[..., Any]) -> Callable[..., int]:
+    """A kernel that compiles in two thirds of the time. For those that seldom see every row."""
+    return _Kernel(function, is_light=True)
 
 
 def interpreter_kernel(function: Callable[..., Any]) -> Callable[..., int]:
     """A kernel that holds the GIL, so that it can call Python's C functions."""
-    return partial(_call, function, True)
+    return _Kernel(function, holds_gil=True)

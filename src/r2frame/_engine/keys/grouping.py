@@ -69,7 +69,6 @@ class Part:
     first_rows: Any = None
 
 
-@dataclass(slots=True)
 class Morsel(Bundle):
     """Some rows of one part."""
 

@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from r2frame._engine.data.columns import Column, Columns, Storage, from_numpy, to_numpy
 from r2frame._engine.data.reading import Chunk, pieces
-from r2frame._engine.jit import Array, Buffer, Value, each, kernel, where
+from r2frame._engine.jit import Array, Buffer, Value, each, light_kernel, where
 from r2frame._engine.machine.threads import for_each_morsel
 
 _SIGN = -(2**63)
@@ -37,7 +36,7 @@ def _has_null_word(storage: Storage) -> bool:
     return storage.nullable and storage.kind != "f"
 
 
-@kernel
+@light_kernel
 def _normalize(
     key: Columns, out: Buffer, start: Value, stop: Value, *, rows: Value, text_words: Value
 ) -> None:
@@ -57,6 +56,8 @@ def _normalize(
 
 def dense_ranks(values: pa.ChunkedArray) -> Array:
     """Integers from 0 that group and sort as some values that Arrow can hash do, with null last."""
+    import pyarrow.compute as pc  # which would be a tenth of a first call's time
+
     if values.type in (pa.string_view(), pa.binary_view()):  # Arrow cannot sort those
         values = values.cast(pa.large_binary())
     encoded = values.dictionary_encode(null_encoding="encode").chunks

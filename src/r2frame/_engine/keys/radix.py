@@ -6,7 +6,17 @@ from typing import Any
 import numpy as np
 
 from r2frame._engine.data.reading import least
-from r2frame._engine.jit import Array, Buffer, Value, Variable, each, kernel, loop, when, where
+from r2frame._engine.jit import (
+    Array,
+    Buffer,
+    Value,
+    Variable,
+    each,
+    light_kernel,
+    loop,
+    when,
+    where,
+)
 from r2frame._engine.keys.scattering import Buckets, Copy
 from r2frame._engine.machine.threads import Span, run, split
 
@@ -71,7 +81,7 @@ def _insertion_sort(items: Buffer, start: Value, stop: Value) -> None:
         items[place.value] = item
 
 
-@kernel
+@light_kernel
 def _sort(
     items: Buffer,
     *,

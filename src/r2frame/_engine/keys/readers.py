@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any, Protocol
 
 from r2frame._engine.data.columns import Columns, Storage
@@ -48,7 +47,6 @@ class ChunkKeys:
         return row
 
 
-@dataclass(slots=True)
 class CopiedKeys(Bundle):
     """Keys that were copied out of their columns. Each is followed by the number of its row."""
 
@@ -67,7 +65,6 @@ class CopiedKeys(Bundle):
         return self._at(position)[key_width(self.storages)]
 
 
-@dataclass(slots=True)
 class IndexedKeys(Bundle):
     """Integers in narrow ranges, whose key is one *index*: their place among all that are possible.
 

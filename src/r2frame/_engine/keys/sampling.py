@@ -6,7 +6,7 @@ from functools import cache, cached_property
 import numpy as np
 
 from r2frame._engine.data.columns import Columns
-from r2frame._engine.jit import Array, Buffer, Value, Variable, each, kernel, loop
+from r2frame._engine.jit import Array, Buffer, Value, Variable, each, light_kernel, loop
 from r2frame._engine.keys.hashing import hash_of, n_words
 from r2frame._engine.keys.readers import IndexedKeys, keys_to_copy
 
@@ -22,7 +22,7 @@ def _scattered() -> Array:
     return np.arange(1, _MOST_BLOCKS + 1) ** 2 * math.e % 1
 
 
-@kernel
+@light_kernel
 def _copy_blocks(keys: Columns, starts: Buffer, out: Buffer) -> None:
     """Each row's words and then their hash, indexed [word, block, row]."""
     for block in each(0, starts.size):
@@ -34,7 +34,7 @@ def _copy_blocks(keys: Columns, starts: Buffer, out: Buffer) -> None:
                 out[(at * starts.size + block) * _BLOCK + (row - start)] = word
 
 
-@kernel
+@light_kernel
 def _count_blocks(hashes: Buffer, slots: Buffer, blocks: Buffer) -> None:
     """Count the blocks that each hash is in. Slots hold the last row of one, counted from 1."""
     for row in each(0, hashes.size):

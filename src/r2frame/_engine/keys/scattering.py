@@ -23,7 +23,6 @@ RowLoop = Callable[[Any, Value, Value], Iterator[tuple[Value, list[Value]]]]
 """From a source, a start and a stop: a kernel's loop over rows, each with its items of 64 bits."""
 
 
-@dataclass(slots=True)
 class _Share(Bundle):
     """One thread's rows."""
 

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from r2frame._engine.data.columns import Column
-from r2frame._engine.jit import Array, Buffer, Value, Variable, each, kernel, where
+from r2frame._engine.jit import Array, Buffer, Value, Variable, each, light_kernel, where
 from r2frame._engine.keys.normalizing import normalize
 from r2frame._engine.keys.radix import radix_sorted
 from r2frame._engine.keys.segments import Segments
@@ -99,7 +99,7 @@ def _unsettled(words: Sequence[Array], order: Array, heads: Array) -> Array:
     return np.insert(unsettled, np.flatnonzero(is_second), unsettled[is_second] - 1)
 
 
-@kernel
+@light_kernel
 def _append_field(
     word: Buffer, shift: Value, width: Value, packed: Buffer, start: Value, stop: Value
 ) -> None:
@@ -107,7 +107,7 @@ def _append_field(
         packed[row] = (packed[row] << width) | ((word[row] >> shift) & ~(Value(-1) << width))
 
 
-@kernel
+@light_kernel
 def _unpack(
     packed: Buffer, bits: Value, order: Buffer, heads: Buffer, start: Value, stop: Value
 ) -> None:

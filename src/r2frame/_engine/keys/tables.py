@@ -6,7 +6,6 @@ does no harm: the groups that the tables found are matched afterwards, by sortin
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -44,7 +43,6 @@ class OutOfRange(Exception):
     """A key is outside the range that a direct table was planned for."""
 
 
-@dataclass(slots=True)
 class _Met(Bundle):
     """The first row of each key that a table has met, with room for more, and their count."""
 
@@ -91,7 +89,6 @@ class KeyTable(ABC):
         self._met.first_rows[: len(known)] = known
 
 
-@dataclass(slots=True)
 class _DirectSlots(Bundle):
     """A slot for every key that is possible, which holds its code + 1 once it has been met."""
 
@@ -134,7 +131,6 @@ class DirectTable(KeyTable):
         return reached
 
 
-@dataclass(slots=True)
 class _HashSlots(Bundle):
     """Open addressing. A slot holds a code + 1, or 0 if it is free, and then a key."""
 

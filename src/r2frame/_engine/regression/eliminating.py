@@ -1,7 +1,5 @@
 """Gaussian elimination of many small symmetric matrices."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from r2frame._engine.data.reading import leading
@@ -30,7 +28,6 @@ from r2frame._engine.machine.precision import (
 )
 
 
-@dataclass(slots=True)
 class _Matrices(Bundle):
     floats: Items
     """Indexed [part of a number, matrix, row, column], with rows padded to whole vectors."""

@@ -1,7 +1,6 @@
 """Models with few terms and no text: written out, and taken a vector of rows at a time."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
@@ -68,7 +67,6 @@ class Narrow(NamedTuple):
         return planes
 
 
-@dataclass(slots=True)
 class Planes(Bundle):
     """Narrow models, as a kernel takes them."""
 

@@ -1,6 +1,5 @@
 """Models with text or many terms: taken row by row, a vector of terms at a time."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -30,7 +29,6 @@ from r2frame._engine.sums.cross_products import MatrixRows
 _SIZE, _FIRST_TERM, _MATRIX_START, _TERMS = range(4)
 
 
-@dataclass(slots=True)
 class Wide(Bundle):
     """The models as `project_wide` takes them: a row for each group, or arrays that can overrun."""
 

@@ -6,8 +6,10 @@ from functools import partial
 import numpy as np
 
 from r2frame._engine.data.matrices import rows_at_once
+from r2frame._engine.data.memory import aligned_zeros
 from r2frame._engine.jit import Array
-from r2frame._engine.keys.grouping import ArrayKeys, Morsel, Part
+from r2frame._engine.keys.grouping import Morsel, Part
+from r2frame._engine.keys.segments import Segments
 from r2frame._engine.machine.sizes import CACHED_BYTES
 from r2frame._engine.machine.threads import MORSEL, Span
 from r2frame._engine.sums.adding import Deriver, Form, add_rows
@@ -51,7 +53,10 @@ class Accumulator:
     def add(self, morsel: Morsel) -> None:
         shape, groups = self._shape, self._part.size
         if groups > len(known := self._records):
-            self._records = self._zeros(self._part.capacity, shape.precision, shape.width)
+            zeros, room = self._zeros, self._part.capacity
+            if shape.layout.looped:  # whose records are too large to make on a guess
+                zeros, room = aligned_zeros, max(groups, len(known) * 5 // 4)
+            self._records = zeros(room, shape.precision, shape.width)
             self._records[: len(known)] = known
         if not shape.layout.looped:
             floats = groups * shape.size * (3 if self._deriver else 1)  # with what that reads
@@ -78,7 +83,10 @@ class Accumulator:
     def _fold(self, sources: list[tuple[Array, Array]]) -> tuple[Array, Array]:
         """From some codes and their records, each code once, with its records merged."""
         codes = np.concatenate([codes for codes, _ in sources])
-        segments = ArrayKeys([codes]).segments()
+        by_code = Segments.of_groups(codes, self._part.size)
+        segments = Segments(
+            by_code.order, np.append(by_code.starts[:-1][by_code.sizes() > 0], len(codes))
+        )
         fields, ranges = merge_records(self._shape.layout, [part for _, part in sources], segments)
         if ranges is not None and (ranges & Range.EXCEEDED).any():
             self.may_have_left_range = True

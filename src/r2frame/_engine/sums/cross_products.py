@@ -1,7 +1,6 @@
 """The loop that adds rows to the co-moments of many columns, a vector of them at a time."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 from r2frame._engine.data.columns import from_numpy
@@ -66,7 +65,6 @@ class _Pending:
         self.count.value = 0
 
 
-@dataclass(slots=True)
 class MatrixRows(Bundle):
     """Rows that have been copied to a matrix."""
 

@@ -24,7 +24,7 @@ from r2frame._engine.jit import (
     Variable,
     address,
     each,
-    kernel,
+    light_kernel,
     loop,
     where,
 )
@@ -51,7 +51,6 @@ class Range(IntFlag):
     EXCEEDED = 2
 
 
-@dataclass(slots=True)
 class _Plan(Bundle):
     """A layout as numbers, so that all layouts share one kernel."""
 
@@ -115,7 +114,6 @@ class _Member:
         return self.numbers[field * self.stride]
 
 
-@dataclass(slots=True)
 class _Members(Bundle):
     """The records to merge, which lie in several sources and are numbered in one sequence."""
 
@@ -232,7 +230,7 @@ def _range(size: Value, degree: Any, zero_is_suspect: Any) -> Any:
     return where((power + most).below(2 * most), 0, where(size == 0, if_zero, if_not))
 
 
-@kernel
+@light_kernel
 def _merge(
     plan: _Plan,
     members: _Members,

@@ -169,7 +169,6 @@ def _rows_allowed(support: Number, heaviest: Number) -> Any:
     return where(most > _MOST_ROWS, _MOST_ROWS, most)
 
 
-@dataclass(slots=True)
 class Log(Bundle):
     """Room for flushed records and their codes, and how many there are."""
 

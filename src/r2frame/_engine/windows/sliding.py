@@ -6,7 +6,7 @@ part with one running summary. When the older part runs out, the window is stack
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -40,7 +40,6 @@ from r2frame._engine.windows.arranging import Arrangement
 from r2frame._engine.windows.summary import ROWS, SS_RES, SS_TOT, STACKED, Summary, joined
 
 
-@dataclass(slots=True)
 class _Windows(Bundle):
     """Arranged rows, and the windows over them."""
 

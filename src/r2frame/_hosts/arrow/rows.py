@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from graphlib import CycleError, TopologicalSorter
+from importlib import import_module
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from r2frame._engine import (
     Array,
@@ -22,6 +23,11 @@ from r2frame._engine import take as take_items
 _TAKE_COST = 8
 
 
+def _compute() -> Any:
+    """Only on demand, since importing it would be a tenth of a first call's time."""
+    return import_module("pyarrow.compute")
+
+
 def without_views(values: pa.ChunkedArray) -> pa.ChunkedArray:
     """Arrow can neither sort nor take string views."""
     if values.type == pa.string_view():
@@ -34,7 +40,7 @@ def _runs_repeated(chunk: pa.RunEndEncodedArray) -> pa.Array:
     numbered = pa.RunEndEncodedArray.from_arrays(
         chunk.run_ends, to_arrow(np.arange(len(chunk.values)))
     )
-    runs = pc.run_end_decode(numbered.slice(chunk.offset, len(chunk)))
+    runs = _compute().run_end_decode(numbered.slice(chunk.offset, len(chunk)))
     taken = take(pa.chunked_array([chunk.values]), to_numpy(pa.chunked_array([runs])))
     return taken.combine_chunks()
 
@@ -93,7 +99,10 @@ def ranks(values: pa.ChunkedArray) -> Array:
     if pa.types.is_nested(kind):
         if pa.types.is_map(kind):
             values = values.cast(pa.list_(pa.struct([kind.key_field, kind.item_field])))
-        items, sizes = ranks(pc.list_flatten(values)).tolist(), pc.list_value_length(values)
+        items, sizes = (
+            ranks(_compute().list_flatten(values)).tolist(),
+            _compute().list_value_length(values),
+        )
         ends = np.cumsum([0, *(size or 0 for size in sizes.to_pylist())]).tolist()
         lists = [
             (null, *items[start:end])
@@ -116,7 +125,9 @@ def shared_levels(values: pa.ChunkedArray) -> tuple[pa.ChunkedArray, pa.ChunkedA
     levels = without_views(pa.chunked_array(dictionaries, values.type.value_type))
     if len(dictionaries) <= 1:
         return levels, pa.chunked_array([part for part, _ in indices], values.type.index_type)
-    shifted = [pc.add(part.cast(pa.int64()), to_arrow(np.array([by]))[0]) for part, by in indices]
+    shifted = [
+        _compute().add(part.cast(pa.int64()), to_arrow(np.array([by]))[0]) for part, by in indices
+    ]
     return levels, pa.chunked_array(shifted, pa.int64())
 
 
@@ -159,7 +170,7 @@ def _take_encoded(values: pa.ChunkedArray, rows: Array) -> pa.ChunkedArray:
     plain = _hashable(decoded(levels))
     if pa.types.is_nested(plain.type):  # such as pandas' intervals, which Arrow cannot hash
         plain = pa.chunked_array([to_arrow(ranks(plain))])
-    firsts, present = to_numpy(pc.index_in(plain, plain), np.int32), ~is_missing(levels)
+    firsts, present = to_numpy(_compute().index_in(plain, plain), np.int32), ~is_missing(levels)
     kept = np.flatnonzero(present & (firsts == np.arange(len(firsts))))
     if kind.ordered and levels.num_chunks > 1:
         orders = np.split(firsts, np.cumsum([len(chunk) for chunk in levels.chunks])[:-1])
