@@ -7,7 +7,7 @@ and the GIL.
 """
 
 import os
-from time import perf_counter, process_time
+from time import perf_counter, process_time, thread_time
 from typing import NamedTuple
 from unittest.mock import patch
 
@@ -23,17 +23,16 @@ class Modelled(NamedTuple):
 def ours(call, threads):
     from r2frame._engine.machine import threads as engine  # which a previous version may lack
 
-    saved = 0
+    steps = []  # each one's time on the clock, and its tasks' CPU times
 
     def one_by_one(task, items):
-        nonlocal saved
-        results, times = [], []
+        began, results, times = perf_counter(), [], []
         with engine.single_threaded():
             for item in items:
-                start = perf_counter()
+                start = thread_time()
                 results.append(task(item))
-                times.append(perf_counter() - start)
-        saved += sum(times) - max(*times, sum(times) / threads)
+                times.append(thread_time() - start)
+        steps.append((perf_counter() - began, times))
         return results
 
     with (
@@ -42,8 +41,10 @@ def ours(call, threads):
     ):
         start = perf_counter()
         answer = call()
-        work = perf_counter() - start
-    return Modelled(1e3 * (work - saved), 1e3 * work, answer)
+        outside = perf_counter() - start - sum(elapsed for elapsed, _ in steps)
+    span = outside + sum(max(*times, sum(times) / threads) for _, times in steps)
+    work = outside + sum(sum(times) for _, times in steps)
+    return Modelled(1e3 * span, 1e3 * work, answer)
 
 
 def rival(call, threads):

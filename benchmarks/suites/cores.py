@@ -69,7 +69,7 @@ def _race(options, build):
         for name, call in ({} if options.ours_only else contest.rivals()).items()
         if name.startswith(("polars", "DuckDB"))  # the others have one thread
     }
-    return race("", replace(contest, ours=ours, rivals=lambda: rivals), options)
+    return race("", replace(contest, ours=ours, rivals=lambda: rivals, repeats=3), options)
 
 
 def _spans(options, build):
@@ -90,4 +90,4 @@ def _work(build):
         {"polars": partial(_reading, cores.ours, call, "work", threads)}
         for threads in (THREADS, FEW_THREADS)
     )
-    return Contest(many, own=few, own_name=f"{FEW_THREADS} threads")
+    return Contest(many, own=few, own_name=f"{FEW_THREADS} threads", repeats=2)

@@ -4,6 +4,7 @@ Any sharing gives the right groups, since the parts' groups are matched by their
 A good one keeps the tables small.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -123,8 +124,8 @@ class Partitions:
         wanted = max(table_bytes // CACHED_BYTES // 2, 2 * threads)
         self._bits = min((wanted - 1).bit_length(), _MOST_PARTITION_BITS)
         self._capacity = _with_room(groups >> self._bits)
-        least = max(threads * _WAVE_BYTES, _COPIES_PER_TABLE * table_bytes)
-        waves = max(rows * _row_bytes(keys, n_values) // least, 1)
+        most = max(threads * _WAVE_BYTES, _COPIES_PER_TABLE * table_bytes)
+        waves = math.ceil(rows * _row_bytes(keys, n_values) / most)
         self._ends = [rows * at // waves for at in range(waves + 1)]
         self._is_cold = self._ends[1] < _WARM_ROWS * groups
         # After a single wave, each table's memory serves the next.

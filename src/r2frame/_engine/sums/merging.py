@@ -299,5 +299,5 @@ def merge_records(
         work = np.zeros(_WORK_ARRAYS * parts * width)
         return _merge(plan, members, start=start, stop=stop, work=work, out=out, ranges=ranges)
 
-    found = for_each_morsel(merge, groups, width * parts**3 * records / max(groups, 1))
+    found = for_each_morsel(merge, groups, 2 * width * parts**3 * records / max(groups, 1))
     return out, ranges if any(found) else None
