@@ -195,7 +195,7 @@ class Grouping:
         visitor, span = visitors[part.number], wave.spans[part.number]
         if wave.keys and part.table is None:
             part.table = self._strategy.new_table()
-        # New codes are read back at once, so their morsels must fit in the cache.
+        # New codes are read back at once, so they come in smaller morsels.
         for start, stop in span.morsels(1 if wave.keys else 1 / 8):
             codes = None
             if self._codes is not None:
