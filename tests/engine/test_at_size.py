@@ -190,6 +190,7 @@ def test_a_key_outside_the_sampled_range_is_safe_in_rolling(monkeypatch):
 @pytest.mark.parametrize("rows", [7, 5_000, 300_000])
 @pytest.mark.parametrize("weights", [None, "w"])
 @pytest.mark.parametrize("by", [[], ["g"]])
+@pytest.mark.slow
 def test_a_copy_of_the_baseline_scores_exactly_zero(eager, rows, weights, by):
     rng = np.random.default_rng(rows)
     y, live, w = rng.random((3, rows))
@@ -201,6 +202,7 @@ def test_a_copy_of_the_baseline_scores_exactly_zero(eager, rows, weights, by):
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning:tests")
+@pytest.mark.slow
 def test_hundreds_of_models_share_their_rows():
     rng, rows = np.random.default_rng(0), 3000
     plain = pd.DataFrame(rng.normal(size=(rows, 201))).rename(columns={0: "y"})

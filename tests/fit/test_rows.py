@@ -222,6 +222,7 @@ HARD = {
 @pytest.mark.parametrize("intercept", [True, False])
 @pytest.mark.parametrize("more", [[], ["kind"]], ids=str)
 @pytest.mark.parametrize("kind", ["pandas", "dataset"])
+@pytest.mark.slow
 def test_the_same_rows_are_known_again_however_ill_conditioned(kind, more, intercept, case):
     count, change = HARD[case]
     frame = change(panel(300, 30))

@@ -77,6 +77,7 @@ def assert_agrees(fit, frame, x, by, weights, intercept, loo=True):
     ],
     ids=str,
 )
+@pytest.mark.slow
 def test_flights(flights, x, by, weights, intercept):
     fit = flights.r2.fit("y", x, by=by, weights=weights, intercept=intercept)
     assert_agrees(fit, flights, x, by, weights, intercept)

@@ -121,6 +121,7 @@ def test_any_thread_count(examples):
 
 @settings(max_examples=150)
 @given(tables())
+@pytest.mark.slow
 def test_states_merged_batch_by_batch(case):
     with patch.object(streams, "_MOST_JOINED", 1):
         assert_exact(score("reader", *case), *case)

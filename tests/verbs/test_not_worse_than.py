@@ -54,6 +54,7 @@ def test_hard_numbers(case):
     assert_tests(make("polars", HARD[case]), HARD[case], 0.1)
 
 
+@pytest.mark.slow
 def test_every_source(repeatable):
     data = formulas.sample(200)
     frame = repeatable(data)

@@ -68,7 +68,7 @@ class CopiedKeys(Bundle):
 class IndexedKeys(Bundle):
     """Integers in narrow ranges, whose key is one *index*: their place among all that are possible.
 
-    The index of a row outside the ranges is -1.
+    A row outside the ranges has an index that none inside has, such as -1.
     """
 
     columns: Columns
@@ -90,6 +90,8 @@ class _ChunkIndices:
         self._ranges = [(ranges[2 * at], ranges[2 * at + 1]) for at in range(len(chunks))]
 
     def key(self, row: Value) -> list[Value]:
+        if len(self._chunks) == 1 and not self._chunks[0].storage.nullable:
+            return [self._chunks[0].item(row) - self._ranges[0][0]]  # which is never another's
         index, is_outside = Value(0), Value(False)
         for chunk, (low, size) in zip(self._chunks, self._ranges, strict=True):
             digit, valid = chunk.item(row) - low, chunk.is_valid(row)

@@ -94,8 +94,12 @@ class _DirectSlots(Bundle):
 
     slots: Items
     shift: Integer
-    """The low bits of an index that its partition stands for."""
+    """The low bits of an index that its partition stands for, or None."""
     far: bool
+
+    def slot(self, reader: KeyReader, row: Value) -> Any:
+        (index,) = reader.key(row)
+        return index if self.shift is None else index >> self.shift
 
 
 @kernel
@@ -105,8 +109,8 @@ def _code_directly(
     for first, last, reader in key_stretches(keys, start, stop):
         for row in each(first, last):
             if table.far:
-                table.slots.prefetch(reader.key(least(row + _AHEAD, last - 1))[0] >> table.shift)
-            slot = reader.key(row)[0] >> table.shift
+                table.slots.prefetch(table.slot(reader, least(row + _AHEAD, last - 1)))
+            slot = table.slot(reader, row)
             with when(~slot.below(table.slots.size), likely=False):
                 finish(_OUT_OF_RANGE)
             entry = Variable(table.slots[slot])
@@ -122,7 +126,7 @@ class DirectTable(KeyTable):
     def __init__(self, possible: int, capacity: int, partition_bits: int = 0) -> None:
         slots = np.zeros((possible >> partition_bits) + 1, np.uint32)
         super().__init__(min(capacity, len(slots)))
-        self._slots = _DirectSlots(slots, partition_bits, slots.nbytes > CACHED_BYTES)
+        self._slots = _DirectSlots(slots, partition_bits or None, slots.nbytes > CACHED_BYTES)
 
     def _code_until_full(self, keys: KeySource, start: int, stop: int, codes: Array) -> int:
         reached = _code_directly(self._slots, self._met, keys, start, stop, codes)

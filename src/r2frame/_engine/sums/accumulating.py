@@ -9,7 +9,7 @@ from r2frame._engine.data.matrices import rows_at_once
 from r2frame._engine.data.memory import aligned_zeros
 from r2frame._engine.jit import Array
 from r2frame._engine.keys.grouping import Morsel, Part
-from r2frame._engine.keys.segments import Segments
+from r2frame._engine.keys.segments import Segments, offsets
 from r2frame._engine.machine.sizes import CACHED_BYTES
 from r2frame._engine.machine.threads import MORSEL, Span
 from r2frame._engine.sums.adding import Deriver, Form, add_rows
@@ -17,8 +17,8 @@ from r2frame._engine.sums.cross_products import MatrixRows, add_cross_products
 from r2frame._engine.sums.merging import Range, merge_records
 from r2frame._engine.sums.records import Log
 
-_LEAST_LOG = 4
-"""Records. Most parts flush none, and one record can take megabytes."""
+_FIRST_LOG_BYTES, _LEAST_LOG = 1 << 14, 4
+"""Most parts flush few records or none. One can take megabytes."""
 
 
 def _by_field(records: Array) -> Array:
@@ -36,7 +36,7 @@ class Accumulator:
         self._shape = shape = form.shape
         self._records = np.zeros((min(part.size, 1), shape.precision, shape.width))
         """A lone group may have no rows. Room for more is made on the part's own thread."""
-        self._log = self._new_log(_LEAST_LOG)
+        self._log = self._new_log(_FIRST_LOG_BYTES)
         self._folded: list[tuple[Array, Array]] = []
         """Nothing, or some codes and a record for each of all their earlier flushes."""
         self.may_have_left_range = False
@@ -46,7 +46,8 @@ class Accumulator:
         """Indexed [part of a number, field, code]."""
         return _by_field(self._records[: self._part.size])
 
-    def _new_log(self, room: int) -> Log:
+    def _new_log(self, n_bytes: int, least: int = 0) -> Log:
+        room = max(n_bytes // (8 * self._shape.size), least, _LEAST_LOG)
         records = np.empty((room, *self._records.shape[1:]))
         return Log(records, np.empty(room, np.int64), np.zeros(1, np.int64))
 
@@ -73,8 +74,7 @@ class Accumulator:
         while (start := kernel(self._records, self._log, start)) < stop:
             self._folded = [self._fold(self._flushed())]
             # A log as long as what is folded keeps the work linear.
-            most = max(CACHED_BYTES // (8 * self._shape.size), len(self._folded[0][0]), _LEAST_LOG)
-            self._log = self._new_log(min(64 * len(self._log.codes), most))
+            self._log = self._new_log(CACHED_BYTES, len(self._folded[0][0]))
 
     def _flushed(self) -> list[tuple[Array, Array]]:
         count = self._log.count[0]
@@ -83,10 +83,8 @@ class Accumulator:
     def _fold(self, sources: list[tuple[Array, Array]]) -> tuple[Array, Array]:
         """From some codes and their records, each code once, with its records merged."""
         codes = np.concatenate([codes for codes, _ in sources])
-        by_code = Segments.of_groups(codes, self._part.size)
-        segments = Segments(
-            by_code.order, np.append(by_code.starts[:-1][by_code.sizes() > 0], len(codes))
-        )
+        sizes = np.bincount(codes)
+        segments = Segments(codes.argsort(kind="stable"), offsets(sizes[sizes > 0]))
         fields, ranges = merge_records(self._shape.layout, [part for _, part in sources], segments)
         if ranges is not None and (ranges & Range.EXCEEDED).any():
             self.may_have_left_range = True
@@ -96,7 +94,7 @@ class Accumulator:
         """Put what was flushed back into the records."""
         if self._folded or self._log.count[0]:
             flushed = self._flushed()
-            codes = np.unique(np.concatenate([codes for codes, _ in flushed]))
+            codes = np.bincount(np.concatenate([codes for codes, _ in flushed])).nonzero()[0]
             _, fields = self._fold([*flushed, (codes, _by_field(self._records[codes]))])
             self.fields[:, : self._shape.layout.width, codes] = fields
-            self._folded, self._log = [], self._new_log(_LEAST_LOG)
+            self._folded, self._log = [], self._new_log(0)

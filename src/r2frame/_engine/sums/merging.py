@@ -5,8 +5,9 @@ The records of a group are moved to its mean, and then combined field by field.
 """
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections import namedtuple
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import astuple, dataclass
 from enum import IntFlag
 from functools import lru_cache
 from typing import Any
@@ -36,6 +37,8 @@ from r2frame._engine.sums.layout import ROWS, WEIGHT, Combine, Layout
 
 _LONGEST_SUM = 1024
 """Longer segments merge in stages, so that rounding errors do not pile up."""
+_MANY_FIELDS, _MOST_FIXED = 1 << 18, 64
+"""So many fields, in records of up to so many, merge twice as fast by a kernel of their own."""
 _AHEAD = 16
 _WORK_ARRAYS = 5
 _BLOCK_BITS = 7
@@ -59,6 +62,7 @@ class _Plan(Bundle):
     weight_field: Integer
     first_shift: Integer
     first_low: Integer
+    n_centred: Integer
     first_moments: Items
     shifting_steps: Items
     not_added: Items
@@ -91,6 +95,7 @@ def _plan(layout: Layout) -> _Plan:
         weight_field=layout.field(WEIGHT),
         first_shift=layout.first_shift,
         first_low=layout.first_low,
+        n_centred=len(layout.centred),
         first_moments=np.array(layout.first_moments, np.int64),
         shifting_steps=layout.shifting_steps,
         not_added=np.array(not_added, np.int64),
@@ -99,8 +104,23 @@ def _plan(layout: Layout) -> _Plan:
     )
 
 
-def _rows(table: Buffer, width: int) -> Iterator[Sequence[Any]]:
-    return ([table[at + item] for item in range(width)] for at in each(0, table.size, width))
+_FixedPlan = namedtuple("_FixedPlan", _Plan.__match_args__)  # type: ignore[misc]
+"""A plan of constants, for which the kernel is written out field by field."""
+
+
+@lru_cache(64)
+def _fixed_plan(layout: Layout) -> Any:
+    fields = astuple(_plan(layout))
+    return _FixedPlan(*(f if isinstance(f, int) else tuple(f.ravel().tolist()) for f in fields))
+
+
+def _each(count: Any) -> Iterable[Any]:
+    return range(count) if isinstance(count, int) else each(0, count)
+
+
+def _rows(table: Any, width: int) -> Iterator[Sequence[Any]]:
+    starts = range(0, len(table), width) if isinstance(table, tuple) else each(0, table.size, width)
+    return ([table[at + item] for item in range(width)] for at in starts)
 
 
 @dataclass(slots=True)
@@ -143,24 +163,27 @@ class _Members(Bundle):
     def prefetch(self, group: Value, width: Value) -> None:
         for place in each(self.starts[group], self.starts[group + 1]):
             ahead = self.at(least(place + _AHEAD, self.order.size - 1))
-            for field in (0, 8, 16, 24):
-                ahead.numbers.buffer.prefetch(least(field, width - 1) * ahead.stride)
+            for field in range(0, width, 8) if isinstance(width, int) else (0, 8):
+                ahead.numbers.buffer.prefetch(field * ahead.stride)
+            ahead.numbers.buffer.prefetch((width - 1) * ahead.stride)
 
 
 class _Merger:
-    """Merges one group after another, in a kernel. Its `work` starts as zeros."""
+    """Merges one group after another, in a kernel."""
 
     def __init__(self, plan: _Plan, members: _Members, work: Buffer) -> None:
         self._plan, self._members, parts = plan, members, members.precision
         self._zero, self.flags = promote(0.0, parts), Variable(0)
+        if isinstance(plan.width, int):  # then it is all in registers
+            work = Buffer.local(_WORK_ARRAYS * parts * plan.width)
         self._totals, self._moved, self._highs, self._lows, self._pulls = (
             Numbers(work.after(at * parts * plan.width), parts, plan.width)
             for at in range(_WORK_ARRAYS)
         )
         """A mean is found as high + low + pull: the heaviest member's shift, and a small step."""
 
-    def _factors(self) -> Iterator[Value]:
-        return each(0, self._plan.first_moments.size)
+    def _factors(self) -> Iterable[Any]:
+        return _each(self._plan.n_centred)
 
     def _shift(self, member: _Member, at: Value) -> tuple[Number, Number]:
         return member[self._plan.first_shift + at], member[self._plan.first_low + at]
@@ -193,8 +216,10 @@ class _Merger:
 
     def add_members(self, group: Value) -> None:
         plan, totals, moved = self._plan, self._totals, self._moved
+        for field in _each(plan.width):
+            totals[field] = self._zero
         for member in self._members.of(group):
-            for field in each(0, plan.width):
+            for field in _each(plan.width):
                 moved[field] = member[field]
             for at in self._factors():  # in place of its shift, how far that is from the mean
                 moved[plan.first_shift + at] = self._gap(member, at) - self._pulls[at]
@@ -203,9 +228,9 @@ class _Merger:
             for field, code in _rows(plan.not_added, 2):
                 for combine in set(Combine) - {Combine.ADD}:
                     combined = combine.of(totals[field], moved[field])
-                    totals[field] = select(code == int(combine), combined, totals[field])
+                    totals[field] = select(Value.of(code) == int(combine), combined, totals[field])
                 moved[field] = self._zero
-            for field in each(0, plan.width):
+            for field in _each(plan.width):
                 totals[field] += moved[field]
         for at in self._factors():
             high, low = two_sum(self._highs[at], self._lows[at] + self._pulls[at])
@@ -218,9 +243,9 @@ class _Merger:
         for field, degree, fewest in _rows(self._plan.sizes, 3):
             self.flags.value |= _range(abs(floats[field]), degree, (rows >= fewest) & (fewest > 0))
 
-    def move_to(self, out: Numbers, stride: Value) -> None:
-        for field in each(0, self._plan.width):
-            out[field * stride], self._totals[field] = self._totals[field], self._zero
+    def write(self, out: Numbers, stride: Value) -> None:
+        for field in _each(self._plan.width):
+            out[field * stride] = self._totals[field]
 
 
 def _range(size: Value, degree: Any, zero_is_suspect: Any) -> Any:
@@ -250,7 +275,7 @@ def _merge(
         merger.add_members(group)
         if members.precision < Precision.EXTENDED:
             merger.judge_range()
-        merger.move_to(Numbers(out.after(group), members.precision, plan.width * groups), groups)
+        merger.write(Numbers(out.after(group), members.precision, plan.width * groups), groups)
         ranges[group] = merger.flags.value
         found.value |= merger.flags.value
     return found.value
@@ -291,12 +316,14 @@ def merge_records(
     records, groups = len(segments.order), len(segments)
     if records - groups >= _LONGEST_SUM and segments.sizes().max() > _LONGEST_SUM:
         return _merge_in_stages(layout, sources, segments)
-    plan, members = _plan(layout), _members(sources, segments)
+    members = _members(sources, segments)
     parts, width = int(members.precision), layout.width
+    is_fixed = records * width >= _MANY_FIELDS and parts == Precision.FLOAT and not layout.looped
+    plan = _fixed_plan(layout) if is_fixed and width <= _MOST_FIXED else _plan(layout)
     out, ranges = np.empty((parts, width, groups)), np.empty(groups, np.uint8)
 
     def merge(start: int, stop: int) -> int:
-        work = np.zeros(_WORK_ARRAYS * parts * width)
+        work = np.empty(_WORK_ARRAYS * parts * width)
         return _merge(plan, members, start=start, stop=stop, work=work, out=out, ranges=ranges)
 
     found = for_each_morsel(merge, groups, 2 * width * parts**3 * records / max(groups, 1))
