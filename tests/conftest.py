@@ -1,3 +1,4 @@
+import gc
 from functools import partial
 from pathlib import Path
 
@@ -10,13 +11,23 @@ settings.register_profile("quick", derandomize=True, deadline=None, database=Non
 settings.load_profile("quick")
 
 
-@pytest.fixture(params=frames.ALL)
+def pytest_collection_finish():
+    gc.freeze()  # or every full collection would walk all the imported libraries and the tests
+
+
+def _kinds(kinds):
+    """Those that are slow to start have tests of their own in `hosts`."""
+    slow = ("dask", "dataset", "duckdb")
+    return [pytest.param(kind, marks=pytest.mark.slow if kind in slow else ()) for kind in kinds]
+
+
+@pytest.fixture(params=_kinds(frames.ALL))
 def source(request):
     """Makes each kind of source from a dict of columns."""
     return partial(frames.make, request.param)
 
 
-@pytest.fixture(params=frames.REPEATABLE)
+@pytest.fixture(params=_kinds(frames.REPEATABLE))
 def repeatable(request):
     return partial(frames.make, request.param)
 

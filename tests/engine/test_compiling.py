@@ -17,7 +17,7 @@ from sklearn.metrics import r2_score
 import r2frame
 from r2frame._engine.jit import compiler
 from r2frame._engine.machine import threads
-from r2frame._engine.sums import merging
+from r2frame._engine.sums import merge_plan
 from tests.engine.forcing import forced
 from tests.hosts.processes import run
 
@@ -53,7 +53,7 @@ def tour():
         frame.r2.fit("y", [*"abcdefghi", "text"], errors="robust").coefficients()["se"],
         objects.astype({"g": object}).r2.score("y", "y", by="g")["n"],
     ]
-    with forced(2, "partitions", rows_per_thread=1000), patch.object(merging, "_MANY_FIELDS", 0):
+    with forced(2, "partitions", rows_per_thread=1000), patch.object(merge_plan, "_MANY_FIELDS", 0):
         results += [frame.r2.score("dense", "a", by=by)["r2"] for by in ("dense", "text", "sparse")]
     return np.concatenate([result.to_numpy() for result in results])
 

@@ -19,7 +19,7 @@ from r2frame._engine import (
     scan,
     total,
 )
-from r2frame._engine.sums import merging
+from r2frame._engine.sums import merge_plan
 from r2frame._verbs.tally.reading import fields_of
 from tests.engine.forcing import forced
 
@@ -45,7 +45,7 @@ def sample(rows):
 @pytest.mark.parametrize("rows", [100, 30_000])
 def test_a_maximum_and_a_quotient(monkeypatch, rows, precision):
     if rows > 100:  # the merge that is written out for many records
-        monkeypatch.setattr(merging, "_MANY_FIELDS", 0)
+        monkeypatch.setattr(merge_plan, "_MANY_FIELDS", 0)
     frame = sample(rows)
     with forced(3, rows_per_thread=1000):
         found = sums_of(frame, [WORST, total(centred(Y), centred(Y)), RELATIVE], precision)

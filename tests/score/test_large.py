@@ -79,3 +79,10 @@ def test_a_repeat_gives_the_same_bits():
     rng = np.random.default_rng(3)
     data = {"g": rng.integers(0, 50, ROWS), "y": rng.random(ROWS), "p": rng.random(ROWS)}
     assert len({(score(data), *score(data, by="g")["r2"].to_pylist()) for _ in range(5)}) == 1
+
+
+@pytest.mark.parametrize("texts", [["{}", "{}"], ["{}", None], ["{}", "a long text, number {}"]])
+def test_more_text_keys_than_one_thread_takes(texts):
+    keys = [texts[at % 2] and texts[at % 2].format(at) for at in range(80_000)]
+    found = score({"g": keys, "y": np.arange(80_000), "p": np.zeros(80_000)}, "polars", by="g")
+    assert found["g"].drop_nulls().to_list() == sorted(filter(None, keys))

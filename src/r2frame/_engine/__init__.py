@@ -34,7 +34,7 @@ from r2frame._engine.machine.precision import (
     two_product,
 )
 from r2frame._engine.machine.sizes import FEW_ROWS, IN_CACHE
-from r2frame._engine.machine.threads import for_each_morsel, run, single_threaded
+from r2frame._engine.machine.threads import for_each_morsel, single_threaded
 from r2frame._engine.regression.blocks import Entries
 from r2frame._engine.regression.outputs import Output
 from r2frame._engine.regression.projecting import Projector
@@ -100,7 +100,6 @@ __all__ = [
     "residual_sums",
     "rolling_scores",
     "rounded",
-    "run",
     "scan",
     "select",
     "single_threaded",

@@ -32,6 +32,7 @@ from r2frame._engine.machine.threads import Span, split, thread_count
 _FIRST_CAPACITY = 1024
 """Of a table whose groups were not counted, or were fewer."""
 _MOST_DIRECT_SLOTS = 1 << 24
+"""They take 64 MB, however few of the keys are there."""
 _DIRECT_SLOT_BYTES, _HASH_SLOT_BYTES = 12, 56
 """What a table takes for a group, on average, with its free slots and the group's first row."""
 _FILLING, _MISSING = 4, 1 / 6

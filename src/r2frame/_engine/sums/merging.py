@@ -5,11 +5,9 @@ The records of a group are moved to its mean, and then combined field by field.
 """
 
 import math
-from collections import namedtuple
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from enum import IntFlag
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -19,7 +17,6 @@ from r2frame._engine.jit import (
     Array,
     Buffer,
     Bundle,
-    Integer,
     Items,
     Value,
     Variable,
@@ -33,12 +30,11 @@ from r2frame._engine.keys.segments import Segments
 from r2frame._engine.machine.extremes import SAFE_DIGITS
 from r2frame._engine.machine.precision import Number, Numbers, Precision, promote, select, two_sum
 from r2frame._engine.machine.threads import for_each_morsel
-from r2frame._engine.sums.layout import ROWS, WEIGHT, Combine, Layout
+from r2frame._engine.sums.layout import Combine, Layout
+from r2frame._engine.sums.merge_plan import Plan, plan_for, table_rows, up_to
 
 _LONGEST_SUM = 1024
 """Longer segments merge in stages, so that rounding errors do not pile up."""
-_MANY_FIELDS, _MOST_FIXED = 1 << 18, 64
-"""So many fields, in records of up to so many, merge twice as fast by a kernel of their own."""
 _AHEAD = 16
 _WORK_ARRAYS = 5
 _BLOCK_BITS = 7
@@ -52,75 +48,6 @@ class Range(IntFlag):
     UNCLEAR = 1
     """One is zero or not finite, which the data or the range may have caused."""
     EXCEEDED = 2
-
-
-class _Plan(Bundle):
-    """A layout as numbers, so that all layouts share one kernel."""
-
-    width: Integer
-    rows_field: Integer
-    weight_field: Integer
-    first_shift: Integer
-    first_low: Integer
-    n_centred: Integer
-    first_moments: Items
-    shifting_steps: Items
-    not_added: Items
-    """Rows of (field, `Combine`)."""
-    sizes: Items
-    """Rows of (field, degree, the rows from which zero is suspect, or 0 if it never is)."""
-    least_weight: Items
-    """A record with less has lost its sums of squared weights."""
-
-
-def _sizes(layout: Layout) -> list[tuple[int, int, int]]:
-    """The fields whose sizes bound all others: the means, the weight, and the sums of squares."""
-    sizes = [(field, 1, 0) for field in range(layout.first_shift, layout.first_low)]
-    sizes.append((layout.field(WEIGHT), 2, 0))
-    for (factors, _, _), field in layout.sums.items():
-        if factors and factors[::2] == factors[1::2]:
-            is_centred = any(factor in layout.centred for factor in factors)
-            sizes.append((field, sum(factor.degree for factor in factors), 2 if is_centred else 1))
-    if layout.looped:
-        sizes += [(field, 2, 2) for field in layout.product_fields.diagonal()]
-    return sizes
-
-
-@lru_cache(64)
-def _plan(layout: Layout) -> _Plan:
-    not_added = [pair for pair in enumerate(layout.combines) if pair[1] != Combine.ADD]
-    return _Plan(
-        width=layout.width,
-        rows_field=layout.field(ROWS),
-        weight_field=layout.field(WEIGHT),
-        first_shift=layout.first_shift,
-        first_low=layout.first_low,
-        n_centred=len(layout.centred),
-        first_moments=np.array(layout.first_moments, np.int64),
-        shifting_steps=layout.shifting_steps,
-        not_added=np.array(not_added, np.int64),
-        sizes=np.array(_sizes(layout), np.int64),
-        least_weight=np.array([10.0 ** (-2 * SAFE_DIGITS) if layout.squares_weights else 0.0]),
-    )
-
-
-_FixedPlan = namedtuple("_FixedPlan", _Plan.__match_args__)  # type: ignore[misc]
-"""A plan of constants, for which the kernel is written out field by field."""
-
-
-@lru_cache(64)
-def _fixed_plan(layout: Layout) -> Any:
-    fields = astuple(_plan(layout))
-    return _FixedPlan(*(f if isinstance(f, int) else tuple(f.ravel().tolist()) for f in fields))
-
-
-def _each(count: Any) -> Iterable[Any]:
-    return range(count) if isinstance(count, int) else each(0, count)
-
-
-def _rows(table: Any, width: int) -> Iterator[Sequence[Any]]:
-    starts = range(0, len(table), width) if isinstance(table, tuple) else each(0, table.size, width)
-    return ([table[at + item] for item in range(width)] for at in starts)
 
 
 @dataclass(slots=True)
@@ -171,7 +98,7 @@ class _Members(Bundle):
 class _Merger:
     """Merges one group after another, in a kernel."""
 
-    def __init__(self, plan: _Plan, members: _Members, work: Buffer) -> None:
+    def __init__(self, plan: Plan, members: _Members, work: Buffer) -> None:
         self._plan, self._members, parts = plan, members, members.precision
         self._zero, self.flags = promote(0.0, parts), Variable(0)
         if isinstance(plan.width, int):  # then it is all in registers
@@ -183,7 +110,7 @@ class _Merger:
         """A mean is found as high + low + pull: the heaviest member's shift, and a small step."""
 
     def _factors(self) -> Iterable[Any]:
-        return _each(self._plan.n_centred)
+        return up_to(self._plan.n_centred)
 
     def _shift(self, member: _Member, at: Value) -> tuple[Number, Number]:
         return member[self._plan.first_shift + at], member[self._plan.first_low + at]
@@ -216,21 +143,21 @@ class _Merger:
 
     def add_members(self, group: Value) -> None:
         plan, totals, moved = self._plan, self._totals, self._moved
-        for field in _each(plan.width):
+        for field in up_to(plan.width):
             totals[field] = self._zero
         for member in self._members.of(group):
-            for field in _each(plan.width):
+            for field in up_to(plan.width):
                 moved[field] = member[field]
             for at in self._factors():  # in place of its shift, how far that is from the mean
                 moved[plan.first_shift + at] = self._gap(member, at) - self._pulls[at]
-            for field, source, at in _rows(plan.shifting_steps, 3):
+            for field, source, at in table_rows(plan.shifting_steps, 3):
                 moved[field] += moved[plan.first_shift + at] * moved[source]
-            for field, code in _rows(plan.not_added, 2):
+            for field, code in table_rows(plan.not_added, 2):
                 for combine in set(Combine) - {Combine.ADD}:
                     combined = combine.of(totals[field], moved[field])
                     totals[field] = select(Value.of(code) == int(combine), combined, totals[field])
                 moved[field] = self._zero
-            for field in _each(plan.width):
+            for field in up_to(plan.width):
                 totals[field] += moved[field]
         for at in self._factors():
             high, low = two_sum(self._highs[at], self._lows[at] + self._pulls[at])
@@ -240,11 +167,11 @@ class _Merger:
     def judge_range(self) -> None:
         floats = self._totals.buffer
         rows = floats[self._plan.rows_field].to_int()
-        for field, degree, fewest in _rows(self._plan.sizes, 3):
+        for field, degree, fewest in table_rows(self._plan.sizes, 3):
             self.flags.value |= _range(abs(floats[field]), degree, (rows >= fewest) & (fewest > 0))
 
     def write(self, out: Numbers, stride: Value) -> None:
-        for field in _each(self._plan.width):
+        for field in up_to(self._plan.width):
             out[field * stride] = self._totals[field]
 
 
@@ -257,7 +184,7 @@ def _range(size: Value, degree: Any, zero_is_suspect: Any) -> Any:
 
 @light_kernel
 def _merge(
-    plan: _Plan,
+    plan: Plan,
     members: _Members,
     *,
     start: Value,
@@ -318,8 +245,7 @@ def merge_records(
         return _merge_in_stages(layout, sources, segments)
     members = _members(sources, segments)
     parts, width = int(members.precision), layout.width
-    is_fixed = records * width >= _MANY_FIELDS and parts == Precision.FLOAT and not layout.looped
-    plan = _fixed_plan(layout) if is_fixed and width <= _MOST_FIXED else _plan(layout)
+    plan = plan_for(layout, records, members.precision)
     out, ranges = np.empty((parts, width, groups)), np.empty(groups, np.uint8)
 
     def merge(start: int, stop: int) -> int:

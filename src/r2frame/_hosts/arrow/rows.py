@@ -228,7 +228,18 @@ def _take_by_chunk(values: pa.ChunkedArray, rows: Array) -> pa.ChunkedArray:
         places = np.empty_like(order)
         places[order] = np.arange(len(order))
         taken = taken.take(to_arrow(places))
-    return taken if taken.type == kind else taken.cast(kind)
+    if taken.type == kind:
+        return taken
+    return pa.chunked_array([_as_views(chunk, kind) for chunk in taken.chunks], kind)
+
+
+def _as_views(text: pa.Array, kind: pa.DataType) -> pa.Array:
+    """If all text is short, older Arrow's cast leaves a null buffer, whose export crashes."""
+    views = text.cast(kind)
+    valid, items, *texts = views.buffers()
+    if all(part is not None for part in texts):
+        return views
+    return pa.Array.from_buffers(kind, len(views), [valid, items], offset=views.offset)
 
 
 def _take_views(chunk: pa.Array, rows: Array) -> pa.Array:
