@@ -117,6 +117,7 @@ def test_a_small_difference_of_large_terms_stands_in_for_either(order):
     assert found.f_stat.isna().to_list() == [True, True, True, False]
 
 
+@pytest.mark.slow
 def test_twelve_predictors_have_shares_and_more_have_the_rest():
     frame = panel(20_000, 40, groups=200)
     x = list(frame)[:12]

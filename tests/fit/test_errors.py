@@ -50,6 +50,7 @@ def test_models(x, weights, intercept, errors):
 
 @sandwiches
 @pytest.mark.parametrize("numeric", [5, 7, 8, 17, 60])
+@pytest.mark.slow
 def test_many_predictors(numeric, errors):
     frame, x = panel(600, numeric, clusters=40), [f"x{at}" for at in range(numeric)]
     frame.loc[::50, "x1"] = np.nan

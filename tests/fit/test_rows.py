@@ -80,6 +80,7 @@ def test_leaving_one_out_of_an_ill_conditioned_fit(more):
 
 
 @pytest.mark.parametrize("seed", range(10))
+@pytest.mark.slow
 def test_leaving_one_out_of_large_frames(seed, monkeypatch):
     monkeypatch.setenv("R2FRAME_THREADS", str(1 + seed % 5))
     rng, rows = np.random.default_rng(seed), [2_100, 132_000][seed % 2] + seed

@@ -87,7 +87,13 @@ def assert_exact(result, table, options):
         assert n + dropped == len(own["y"])
 
 
-@pytest.mark.parametrize("kind", frames.ALL)
+@pytest.mark.parametrize(
+    "kind",
+    [
+        pytest.param(kind, marks=() if kind in frames.EAGER else pytest.mark.slow)
+        for kind in frames.ALL
+    ],
+)
 @settings(max_examples=30)
 @given(tables())
 def test_every_source(kind, case):

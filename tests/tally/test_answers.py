@@ -80,6 +80,7 @@ def test_every_source_writes_and_reads(kind):
 @settings(max_examples=3)
 @pytest.mark.parametrize("case", HARD)
 @given(seed=st.integers(0, 2**32), pieces=st.integers(1, 6), read=st.sampled_from(READERS))
+@pytest.mark.slow
 def test_any_split_gives_the_exact_answers(case, seed, pieces, read):
     rng, data = np.random.default_rng(seed), HARD[case]
     piece, table = rng.integers(0, pieces, 60), pa.table(data)

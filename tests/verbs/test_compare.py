@@ -60,6 +60,7 @@ def test_every_source(source, options):
 
 
 @pytest.mark.parametrize("case", HARD)
+@pytest.mark.slow
 def test_hard_numbers(case):
     for options in (OPTIONS[1], OPTIONS[4], OPTIONS[5]):
         assert_formulas(compare(HARD[case], by="g", **options), HARD[case], "g", options)

@@ -50,6 +50,7 @@ def test_p_values_are_those_of_scipy_and_statsmodels(margin, options):
 
 
 @pytest.mark.parametrize("case", ["offset", "huge", "tiny", "int64"])
+@pytest.mark.slow
 def test_hard_numbers(case):
     assert_tests(make("polars", HARD[case]), HARD[case], 0.1)
 

@@ -59,6 +59,7 @@ def test_every_source(source, options):
 
 @pytest.mark.parametrize("kind", ["polars", "dask"])
 @pytest.mark.parametrize("case", HARD)
+@pytest.mark.slow
 def test_hard_numbers(case, kind):
     for options in (OPTIONS[1], OPTIONS[4], OPTIONS[5]):
         found = report(HARD[case], ["a", "b"], kind, by="g", **options)

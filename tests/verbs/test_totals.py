@@ -30,6 +30,7 @@ def rollup():
 
 
 @pytest.mark.parametrize("options", [{}, formulas.OPTIONS[-2]], ids=str)
+@pytest.mark.slow
 def test_each_total_is_the_report_of_its_rows(source, options):
     table = accessor(source(DATA)).report("y", ["a", "b"], by=["g", "h"], totals=True, **options)
     table = columns(table)
